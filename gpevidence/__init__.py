@@ -1,0 +1,36 @@
+"""Gaussian process regression by marginal likelihood."""
+
+from typing import TYPE_CHECKING, Any
+
+from gpevidence import kernels
+from gpevidence.checks import NumericalError, TooLargeError
+from gpevidence.gp import GP, GPFit, Prediction
+from gpevidence.kernels import check_kernel
+from gpevidence.model import Fit, Model
+from gpevidence.parameters import Parameter
+
+if TYPE_CHECKING:
+    from gpevidence.estimators import GPRegressor
+
+__all__ = [
+    "GP",
+    "Fit",
+    "GPFit",
+    "GPRegressor",
+    "Model",
+    "NumericalError",
+    "Parameter",
+    "Prediction",
+    "TooLargeError",
+    "check_kernel",
+    "kernels",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # scikit-learn takes longer to import than all the rest.
+    if name == "GPRegressor":
+        from gpevidence.estimators import GPRegressor
+
+        return GPRegressor
+    raise AttributeError(f"module 'gpevidence' has no attribute {name!r}")

@@ -1,0 +1,31 @@
+"""Errors, and turning users' arrays into checked ones."""
+
+from gpevidence.checks.arrays import (
+    Array,
+    as_inputs,
+    as_numbers,
+    as_queries,
+    as_row_values,
+    column_names,
+    read_only,
+)
+from gpevidence.checks.errors import NumericalError, TooLargeError
+from gpevidence.checks.immutable import Immutable
+from gpevidence.checks.memory import require_memory
+from gpevidence.checks.options import as_choice, as_count
+
+__all__ = [
+    "Array",
+    "Immutable",
+    "NumericalError",
+    "TooLargeError",
+    "as_choice",
+    "as_count",
+    "as_inputs",
+    "as_numbers",
+    "as_queries",
+    "as_row_values",
+    "column_names",
+    "read_only",
+    "require_memory",
+]

@@ -1,0 +1,102 @@
+"""Users' lists, arrays and frames become finite float64 copies here, or are refused."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+# Variances are squares of the data, and the search needs room on both sides of them.
+LARGEST = 1e100
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def as_numbers(data: Any, name: str) -> Array:
+    """Copy to float64, with masked entries as NaN."""
+    if hasattr(data, "toarray"):
+        raise TypeError(f"{name} is sparse. Pass {name}.toarray().")
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind in "mM":
+            raise TypeError("it holds dates or durations, which can be given as days")
+        if array.dtype.kind == "c":
+            raise TypeError("it holds complex numbers")
+        numbers = array.astype(np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers, but: {error}.") from error
+    if isinstance(data, np.ma.MaskedArray):
+        numbers[np.ma.getmaskarray(data)] = np.nan
+    return numbers
+
+
+def _refuse(bad: Array, name: str, what: str, way_out: str) -> None:
+    if count := np.count_nonzero(bad):
+        first = zip(("row", "column"), np.argwhere(bad)[0], strict=False)
+        place = ", ".join(f"{axis} {index}" for axis, index in first)
+        amount = f"{count} {what} values (first" if count > 1 else f"1 {what} value ("
+        raise ValueError(f"{name} has {amount} at {place}). {way_out}".replace("( ", "("))
+
+
+def _require_finite(array: Array, name: str) -> None:
+    if not np.abs(array).max(initial=0.0) <= LARGEST:
+        _refuse(np.isnan(array), name, "missing (NaN)", "Remove those rows, or fill them in.")
+        _refuse(np.isinf(array), name, "infinite", "Remove those rows.")
+        _refuse(np.abs(array) > LARGEST, name, "huge", f"Choose units that keep below {LARGEST}.")
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """The names of a data frame's columns, if they are all different strings."""
+    names = tuple(getattr(X, "columns", ()))
+    named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names) > 0
+    return names if named else None
+
+
+def as_inputs(X: ArrayLike, name: str = "X") -> Array:
+    """A matrix with a row per observation. A flat array is one column."""
+    array = as_numbers(X, name)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} has shape {array.shape}. Reshape it to (rows, columns).")
+    if not array.size:
+        raise ValueError(f"{name} has no {'columns' if len(array) else 'rows'}. Give at least one.")
+    _require_finite(array, name)
+    return read_only(array.reshape(len(array), -1))
+
+
+def as_queries(X: Any, columns: int, names: tuple[str, ...] | None = None) -> Array:
+    """New inputs to match the training inputs. A frame's columns are matched by name."""
+    if names and (given := column_names(X)):
+        if missing := [name for name in names if name not in given]:
+            raise ValueError(f"X lacks the columns {missing}, which the model uses. Add them.")
+        X = X[list(names)]
+    array = as_numbers(X, "X")
+    shape = array.shape
+    if array.ndim < 2:
+        array = array.reshape((-1, 1) if columns == 1 else (1, -1))
+    if array.shape[1:] != (columns,):
+        raise ValueError(
+            f"X has shape {shape}, but the model was built on {columns} "
+            f"column{'s' * (columns > 1)}. Pass an array of shape (rows, {columns})."
+        )
+    _require_finite(array, "X")
+    return array
+
+
+def as_row_values(values: ArrayLike, name: str, rows: int, *, signed: bool = False) -> Array:
+    """One number per row. Unless `signed`, they are sizes, and one may stand for all."""
+    array = as_numbers(values, name)
+    if array.ndim == 0 and (rows == 1 or not signed):
+        array = np.full(rows, array)
+    if array.shape[1:] not in ((), (1,)) or array.ndim == 0:
+        raise ValueError(f"{name} has shape {array.shape}. Give one number for each row of X.")
+    if len(array) != rows:
+        raise ValueError(f"{name} has {len(array)} rows, but X has {rows}. They must match.")
+    array = array.reshape(rows)
+    _require_finite(array, name)
+    if not signed:
+        _refuse(array < 0, name, "negative", "Each must be zero or more.")
+    return read_only(array)

@@ -1,0 +1,16 @@
+"""Checks of arguments that are not data."""
+
+from collections.abc import Collection
+from numbers import Integral
+
+
+def as_choice(value: object, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}. Choose from {', '.join(map(repr, choices))}.")
+    return value
+
+
+def as_count(value: object, name: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} is {value!r}. It must be a whole number, 1 or more.")
+    return int(value)

@@ -1,0 +1,223 @@
+"""A Gaussian process conditioned on its data."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array, NumericalError, as_count, as_queries, as_row_values
+from gpevidence.gp.likelihood import MarginalLikelihood
+from gpevidence.gp.notes import data_notes, irrelevant_columns
+from gpevidence.gp.prediction import Prediction
+from gpevidence.inference.search import Search
+from gpevidence.model import Energy, Fit
+from gpevidence.numerics.linalg import matmul, solve_positive, square_root
+from gpevidence.parameters import Slot
+
+if TYPE_CHECKING:
+    from gpevidence.gp.model import GP
+
+# Rows³ × parameters, up to which standard errors come from the exact Hessian in about a second.
+_CHEAP_HESSIAN = 2e10
+_NOISE_FLOOR = 10 * np.finfo(float).eps
+
+
+class GPFit(Fit):
+    """What `GP.fit` and `GP.condition` return.
+
+    Attributes:
+        model: The GP that it came from.
+        kernel: The kernel, with this fit's values in it.
+        jitter: The share of the kernel's diagonal that was added to factorise it; usually 0.
+    """
+
+    def __init__(
+        self, model: "GP", likelihood: MarginalLikelihood, values: Array, search: Search | None
+    ) -> None:
+        structure, layout = likelihood.structure, likelihood.structure.layout
+        self.model, self._rows, self._trend = model, likelihood.rows, likelihood.trend
+        self._noise_is_floored = False if search is None else self._floor_noise(likelihood, values)
+        with np.errstate(all="ignore"):
+            self._solution = solution = likelihood.solve(values)
+        values = likelihood.with_mean(values, solution)
+        super().__init__(layout, values, solution.log_likelihood(), search)
+        self.kernel, self.jitter = structure.kernel_at(values), solution.factor.jitter
+        self._noise = float(values[structure.noise_entry])
+        self._predictor = solution.factor.predict(np.column_stack([solution.residual, self._trend.H]))
+
+        # A square root of the covariance of the mean's coefficients, which is 0 if they are fixed.
+        precision, entries = solution.precision, structure.mean_entries
+        if layout.has_priors:
+            bend = -layout.prior_slopes(values, np.ones(layout.size))[1][entries].clip(max=0)
+            precision = precision + (self._trend.to_natural.T * bend) @ self._trend.to_natural
+        root = np.zeros((len(precision), 0))
+        if layout.free[entries].any():
+            root = square_root(solve_positive(precision, np.eye(len(precision))))
+        self._mean_root = root
+
+    @staticmethod
+    def _floor_noise(likelihood: MarginalLikelihood, values: Array) -> bool:
+        """Raise a fitted noise to the rounding error of K, which the search had stood in for it."""
+        structure, rows = likelihood.structure, likelihood.rows
+        layout, entry = structure.layout, structure.noise_entry
+        diagonal = structure.kernel_at(values).diagonal(rows.X)
+        floor = _NOISE_FLOOR * len(diagonal) * np.mean(diagonal * rows.weights)
+        floored = bool(layout.free[entry] and values[entry] < floor < layout.high[entry])
+        if floored:
+            values[entry] = floor
+        return floored
+
+    def _queries(self, X: ArrayLike) -> Array:
+        return as_queries(X, self._rows.X.shape[1], self.model._data.names)
+
+    def _mean(self, basis: Array, means: Array) -> Array:
+        return _finite(self._trend.at(basis, self._solution.correction) + means[:, 0])
+
+    def _mean_errors(self, basis: Array, means: Array) -> Array:
+        """Rows whose inner products are the covariance due to the mean's coefficients."""
+        return matmul(basis - means[:, 1:], self._mean_root)
+
+    def predict(
+        self,
+        X: ArrayLike,
+        *,
+        covariance: bool = False,
+        y_error: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Prediction:
+        """The distribution at new inputs, with the full covariance on request.
+
+        A new observation has weight 1 and no error bar, unless `weights` and `y_error` say so.
+        """
+        X = self._queries(X)
+        noise = self._noise
+        if weights is not None:
+            with np.errstate(divide="ignore"):
+                noise = noise and noise / as_row_values(weights, "weights", len(X))
+        if y_error is not None:
+            noise = noise + as_row_values(y_error, "y_error", len(X)) ** 2
+        with np.errstate(all="ignore"):
+            joint = self._predictor.covariance(X) if covariance else None
+            basis, (means, variance) = self._trend.basis(X), self._predictor.moments(X)
+            errors = self._mean_errors(basis, means)
+            if joint is not None:
+                joint += matmul(errors, errors.T)
+            variance += np.einsum("ij,ij->i", errors, errors)
+            return Prediction(self._mean(basis, means), _finite(variance), noise, joint)
+
+    def predict_mean(self, X: ArrayLike) -> Array:
+        """`predict(X).mean` alone, which costs n a row where the uncertainty costs n²."""
+        X = self._queries(X)
+        with np.errstate(all="ignore"):
+            return self._mean(self._trend.basis(X), self._predictor.means(X))
+
+    def sample(
+        self, X: ArrayLike, size: int = 1, *, seed: int | None = 0, latent: bool = True
+    ) -> Array:
+        """Paths of the function, of shape (size, rows). With `latent=False` they include noise."""
+        X, size, rng = self._queries(X), as_count(size, "size"), np.random.default_rng(seed)
+        with np.errstate(all="ignore"):
+            basis, means = self._trend.basis(X), self._predictor.means(X)
+            paths = self._mean(basis, means) + self._predictor.deviations(X, size, rng)
+            errors = self._mean_errors(basis, means)
+            paths += matmul(rng.standard_normal((size, errors.shape[1])), errors.T)
+        if not latent:
+            paths += np.sqrt(self._noise) * rng.standard_normal(paths.shape)
+        return paths
+
+    def loo(self) -> Prediction:
+        """Each given row, predicted from all the others at these parameters, in closed form.
+
+        The mean is estimated again without the row. Merged copies are left out together.
+        """
+        solution, data = self._solution, self.model._data
+        full = solution.factor.inverse_diagonal()
+        precision = full - np.square(matmul(solution.solved_basis, self._mean_root)).sum(axis=1)
+        if np.any(alone := precision <= 1e-12 * full):
+            row = np.flatnonzero(data.place == np.argmax(alone))[0]
+            raise ValueError(f"Without row {row} the mean is undetermined. Choose a simpler mean.")
+        noise = self._rows.noise(self._noise)
+        columns = (self._rows.y - solution.alpha / precision, 1 / precision - noise, noise)
+        mean, variance, noise = (column[data.place] for column in columns)
+        if (dropped := data.place < 0).any():
+            others = self.predict(data.given.X[dropped])
+            mean[dropped], variance[dropped] = others.mean, others.latent_std**2
+            noise[dropped] = self._noise + data.given.y_error[dropped] ** 2
+        return Prediction(mean, variance, noise)
+
+    @property
+    def irrelevant_columns(self) -> list[int | str]:
+        """The columns that the fit makes no use of, by name if X had names."""
+        model = self.model
+        unused = irrelevant_columns(model._binding, model._structure, self._rows.X, self._values, self._curvature)
+        return [self._column(index) for index in unused]
+
+    def _column(self, index: int) -> int | str:
+        names = self.model._data.names
+        return names[index] if names else index
+
+    @cached_property
+    def _energy(self) -> Energy:
+        structure = self.model._structure
+        likelihood = MarginalLikelihood(structure, self._rows, solve_mean=True, searching=True)
+        return Energy(likelihood, self._layout, self._values)
+
+    @property
+    def _hessian_is_cheap(self) -> bool:
+        return len(self._rows.y) ** 3 * len(self._energy.searched) <= _CHEAP_HESSIAN
+
+    @cached_property
+    def _limits(self) -> Array:
+        limits = super()._limits
+        if self._noise_is_floored:
+            limits[self.model._structure.noise_entry] = -1
+        return limits
+
+    @cached_property
+    def _variances(self) -> Array:
+        variances = super()._variances
+        if (solved := self._energy.likelihood.solved).any():
+            variances[solved] += np.square(self._trend.to_natural @ self._mean_root).sum(axis=1)
+        return variances
+
+    def _title(self) -> str:
+        (rows, columns), structure = self._rows.X.shape, self.model._structure
+        return (
+            f"Gaussian process on {rows:,} row{'s' * (rows > 1)} and {columns} "
+            f"column{'s' * (columns > 1)}: {structure.mean} mean, {structure.solver.name} solver "
+            f"({structure.solver.kind})"
+        )
+
+    def _entry_names(self, slot: Slot) -> list[str]:
+        width = self._rows.X.shape[1]
+        columns = {"mean.slope": range(width)} | {
+            use.request.name: use.node.positions(width)
+            for use in self.model._binding.uses
+            if use.key in use.node.per_column_names
+        }
+        if slot.shape and slot.name in columns:
+            return [str(self._column(index)) for index in columns[slot.name]]
+        return super()._entry_names(slot)
+
+    def _notes(self) -> Iterator[str]:
+        yield f"Kernel: {self.model._binding.formula}."
+        yield from super()._notes()
+        if not self.model._spare_rows:
+            yield "The mean alone fits so few rows exactly, so they cannot tell the other parameters."
+        if unused := self.irrelevant_columns:
+            yield f"Irrelevant columns, which the fit makes no use of: {', '.join(map(str, unused))}."
+        yield from data_notes(self.model._data)
+        if self.jitter:
+            yield (
+                f"The covariance matrix was singular to rounding error, so a jitter of "
+                f"{self.jitter:.1g} times its diagonal was added."
+            )
+
+
+def _finite(array: Array) -> Array:
+    if not np.isfinite(array).all():
+        row = np.flatnonzero(~np.isfinite(array))[0]
+        raise NumericalError(f"The prediction overflows at row {row} of X, too far from the data.")
+    return array

@@ -1,0 +1,146 @@
+"""The marginal likelihood, −½ rᵀK⁻¹r − ½ log|K| − (n/2) log 2π, for r = y − mean.
+
+It is written once, above the solver seam.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.gp.mean import Trend
+from gpevidence.gp.observations import Rows
+from gpevidence.kernels.binding import KernelMap
+from gpevidence.model import LogLikelihood
+from gpevidence.numerics.linalg import inner, matmul, solve_positive
+from gpevidence.parameters import Layout
+from gpevidence.solvers import Factor, Solver
+
+
+class Structure(NamedTuple):
+    """What a Gaussian process is, apart from its rows, and where its values lie in the vector.
+
+    Attributes:
+        mean_entries: The mean's natural coefficients.
+        mean_is_plain: Whether nothing forbids solving for them.
+        scale_entries: The variances that together scale K, or none if anything forbids that.
+    """
+
+    layout: Layout
+    kernel_at: KernelMap
+    solver: Solver
+    mean: str
+    mean_entries: Array
+    mean_is_plain: bool
+    noise_entry: int
+    scale_entries: Array
+
+
+class Solution(NamedTuple):
+    """K factorised, and the mean found.
+
+    Attributes:
+        correction: The mean's coefficients, as `Trend` keeps them.
+        alpha: K⁻¹r.
+        solved_basis, precision: K⁻¹H and HᵀK⁻¹H, for the mean's basis H.
+    """
+
+    factor: Factor
+    correction: Array
+    residual: Array
+    alpha: Array
+    solved_basis: Array
+    precision: Array
+
+    def log_likelihood(self, scale: float = 1.0) -> float:
+        """With K multiplied by `scale`."""
+        misfit = inner(self.residual, self.alpha) / scale
+        volume = self.factor.logdet + len(self.alpha) * math.log(2 * math.pi * scale)
+        return -0.5 * (misfit + volume) - self.factor.penalty
+
+
+class MarginalLikelihood:
+    """The likelihood of some rows. It can solve for the mean, and for the scale of K."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        rows: Rows,
+        *,
+        solve_mean: bool = False,
+        solve_scale: bool = False,
+        searching: bool = False,
+    ) -> None:
+        self.structure, self.rows, self._searching = structure, rows, searching
+        self._solve_mean = solve_mean and structure.mean_is_plain
+        self._scaled = structure.scale_entries if solve_scale else np.zeros(0, int)
+        self.solved = np.zeros(structure.layout.size, bool)
+        self.solved[structure.mean_entries] = self._solve_mean
+        self.trend = Trend(structure.mean, rows.X, rows.y)
+        self._columns = np.asfortranarray(np.column_stack([self.trend.residual, self.trend.H]))
+        self._prepared = structure.solver.prepare(rows.X, structure.kernel_at(structure.layout.start))
+
+    def solve(self, values: Array, rough: bool = False) -> Solution:
+        structure, H = self.structure, self.trend.H
+        kernel, noise = structure.kernel_at(values), self.rows.noise(values[structure.noise_entry])
+        factor = self._prepared.factor(kernel, noise, searching=self._searching, rough=rough)
+        solved = factor.solve(self._columns)
+        products = matmul(H.T, solved)
+        if self._solve_mean:
+            correction = solve_positive(products[:, 1:], products[:, 0])
+        else:
+            correction = self.trend.correction(values[structure.mean_entries])
+        mixture = np.concatenate([[1.0], -correction])[:, None]
+        residual, alpha = matmul(self._columns, mixture)[:, 0], matmul(solved, mixture)[:, 0]
+        return Solution(factor, correction, residual, alpha, solved[:, 1:], products[:, 1:])
+
+    def with_mean(self, values: Array, solution: Solution) -> Array:
+        values = values.copy()
+        if self._solve_mean:
+            values[self.structure.mean_entries] = self.trend.natural(solution.correction)
+        return values
+
+    def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
+        solution = self.solve(values, rough)
+        values, scale, factor = self.with_mean(values, solution), 1.0, solution.factor
+        if len(self._scaled):
+            # A y that the mean explains wholly would take the scale to 0.
+            least = np.min(self.structure.layout.low[self._scaled] / values[self._scaled])
+            scale = max(inner(solution.residual, solution.alpha) / len(solution.alpha), least)
+            values[self._scaled] *= scale
+
+        def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
+            stretch = stretch.copy()
+            stretch[self._scaled] /= scale
+            return self._slopes(solution, scale, stretch, curvature)
+
+        value = solution.log_likelihood(scale)
+        return LogLikelihood(value, values, slopes, factor.rounding, factor.rough)
+
+    def _slopes(
+        self, solution: Solution, scale: float, stretch: Array, curvature: bool
+    ) -> tuple[Array, Array | None]:
+        """The gradient, and the average information ½ VᵀK⁻¹V, where Vᵢ = ∂K/∂θᵢ·α."""
+        structure, factor, weights = self.structure, solution.factor, self.rows.weights
+        selection, noise, mean = structure.kernel_at.selection, structure.noise_entry, structure.mean_entries
+        root = math.sqrt(scale)
+        pulled = factor.pullback(solution.residual[:, None] / root, directions=curvature)
+        gradient = pulled.kernel @ selection
+        gradient[noise] += np.sum(pulled.noise / weights)
+        if not self._solve_mean:
+            design = self.trend.design(self.rows.X)
+            gradient[mean] += np.einsum("ij,i", design, solution.alpha) / scale
+        if pulled.directions is None:
+            return gradient * stretch, None
+
+        V = matmul(pulled.directions, selection)
+        V[:, noise] += solution.alpha / (root * weights)
+        if not self._solve_mean:
+            V[:, mean] += design * (math.sqrt(2) / root)
+        V *= stretch
+        information = matmul(V.T, factor.solve(V))
+        if self._solve_mean:
+            shared = matmul(solution.solved_basis.T, V)
+            information -= shared.T @ solve_positive(solution.precision, shared)
+        return gradient * stretch, 0.25 * (information + information.T)

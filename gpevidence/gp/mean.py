@@ -1,0 +1,94 @@
+"""Means that are linear in their coefficients: zero, a constant, or a plane."""
+
+from numbers import Real
+
+import numpy as np
+from scipy.linalg import svd
+
+from gpevidence.checks import Array, as_choice
+from gpevidence.numerics.linalg import matmul
+from gpevidence.parameters import Guide, Parameter, Request, checked_value
+
+MeanOption = str | float | Parameter
+
+
+def mean_kind(mean: MeanOption) -> str:
+    """A number or a Parameter is a constant mean, with its starting value or its prior."""
+    if isinstance(mean, Real | Parameter):
+        return "constant"
+    return as_choice(mean, "mean", ("zero", "constant", "linear"))
+
+
+class Trend:
+    """A mean on given rows, in a basis that is well conditioned there whatever the units.
+
+    The natural coefficients are the constant, at X = 0, and then the slopes. Columns that are
+    constant or collinear leave the basis with fewer functions than there are coefficients.
+    """
+
+    def __init__(self, kind: str, X: Array, y: Array) -> None:
+        self.kind = kind
+        self._constant, self._sloped = kind != "zero", X.shape[1] * (kind == "linear")
+        offsets = X[:, : self._sloped] - X[0, : self._sloped]
+        self._centre = X[0, : self._sloped] + offsets.mean(axis=0)
+        self._spread = np.where(offsets.any(axis=0), offsets.std(axis=0), np.inf)
+        self._rotation = np.eye(self._constant + self._sloped)
+        if self._sloped:
+            _, sizes, axes = svd(self._standard(X) / np.sqrt(len(X)), full_matrices=False)
+            self._rotation = (axes.T / np.where(sizes > 0, sizes, 1))[:, sizes > 1e-9]
+        self.H = self.basis(X)
+        # The ordinary least squares fit is taken out first, so that an offset costs no digits.
+        self._offset = y[0] * self._constant
+        self._rough = np.einsum("ij,i", self.H, y - self._offset) / len(y)
+        self.residual = y - self._offset - np.einsum("ij,j", self.H, self._rough)
+
+    def _standard(self, X: Array) -> Array:
+        standard = np.ones((len(X), self._constant + self._sloped))
+        if self._sloped:
+            standard[:, 1:] = (X - self._centre) / self._spread
+        return standard
+
+    def basis(self, X: Array) -> Array:
+        return matmul(self._standard(X), self._rotation) if self._sloped else self._standard(X)
+
+    def at(self, H: Array, correction: Array) -> Array:
+        """The mean on rows of the basis, for coefficients that correct the least squares fit."""
+        return self._offset + np.einsum("ij,j", H, self._rough + correction)
+
+    @property
+    def to_natural(self) -> Array:
+        """The derivative of the natural coefficients in those of the basis."""
+        matrix = self._rotation.copy()
+        if self._sloped:
+            matrix[1:] /= self._spread[:, None]
+            matrix[0] -= self._centre @ matrix[1:]
+        return matrix
+
+    def natural(self, correction: Array) -> Array:
+        coefficients = self.to_natural @ (self._rough + correction)
+        coefficients[:1] += self._offset
+        return coefficients
+
+    def correction(self, natural: Array) -> Array:
+        """The inverse of `natural`, as far as these rows can tell."""
+        standard = natural.copy()
+        standard[:1] -= self._offset
+        if self._sloped:
+            standard[0] += self._centre @ natural[1:]
+            standard[1:] *= np.where(self._spread < np.inf, self._spread, 0)
+        inverse = self._rotation / np.square(self._rotation).sum(axis=0)
+        return standard @ inverse - self._rough
+
+    def design(self, X: Array) -> Array:
+        """The derivative of the mean in the natural coefficients."""
+        return np.column_stack([np.ones((len(X), int(self._constant))), X[:, : self._sloped]])
+
+    def requests(self, mean: MeanOption, y_spread: float) -> list[Request]:
+        start, requests = self.natural(0 * self._rough), []
+        if self._constant:
+            value = None if isinstance(mean, str) else checked_value(mean, "mean", positive=False)
+            requests.append(Request("mean.constant", value, Guide.real(start[0], y_spread)))
+        if self._sloped:
+            slopes, spread = start[1:].squeeze()[()], (y_spread / self._spread).squeeze()[()]
+            requests.append(Request("mean.slope", None, Guide.real(slopes, spread)))
+        return requests

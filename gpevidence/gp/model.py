@@ -1,0 +1,141 @@
+"""Gaussian process regression: the model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array
+from gpevidence.gp.fit import GPFit
+from gpevidence.gp.likelihood import MarginalLikelihood, Structure
+from gpevidence.gp.mean import MeanOption, Trend, mean_kind
+from gpevidence.gp.noise import checked_noise, noise_request
+from gpevidence.gp.observations import Observations, Rows
+from gpevidence.gp.subsamples import subsample, subsample_sizes
+from gpevidence.inference.search import Search
+from gpevidence.kernels import Kernel, Matern52, White
+from gpevidence.kernels.base import check_is_kernel
+from gpevidence.kernels.binding import Binding, KernelMap
+from gpevidence.model import Model, Rung
+from gpevidence.parameters import Layout, Slot, Value, given_value
+from gpevidence.solvers import choose_solver
+
+
+class GP(Model[GPFit]):
+    """y = mean(X) + f(X) + noise, where f is a Gaussian process. `fit()` returns the result.
+
+    Args:
+        X: The inputs, of shape (rows, columns), or flat for one column.
+        y: One observation for each row.
+        kernel: The covariance of f. The default is Matern52 with a lengthscale per column.
+        noise: The noise variance: None to fit it, a number to start from, 0 for none, or a
+            Parameter. Row i has variance noise/weights[i] + y_error[i]².
+        y_error: Known standard deviations of y.
+        weights: Relative precisions. Zero drops a row.
+        mean: "zero", "constant" or "linear". A number or a Parameter is a constant mean.
+        solver: "auto" or "dense".
+        copies: For rows that repeat exactly: "merge" counts each once, "keep" counts them all,
+            and "auto" merges them unless y is coarse enough to tie by chance.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        kernel: Kernel | None = None,
+        *,
+        noise: Value = None,
+        y_error: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        mean: MeanOption = "constant",
+        solver: str = "auto",
+        copies: str = "auto",
+    ) -> None:
+        self.kernel = Matern52() if kernel is None else kernel
+        check_is_kernel(self.kernel, "kernel")
+        noise = checked_noise(noise)
+        self._data = data = Observations(X, y, y_error, weights, copies)
+        self.X, self.y = data.given.X, data.given.y
+        rows = data.rows
+        noise_free = given_value(noise) == 0
+        if noise_free and data.conflict and not any(isinstance(k, White) for k in self.kernel.walk()):
+            raise ValueError(
+                f"noise is 0, but rows {data.conflict[0]} and {data.conflict[1]} have the same X "
+                "and different y. Leave noise to be fitted, or give y_error."
+            )
+
+        trend = Trend(mean_kind(mean), rows.X, rows.y)
+        spread = _spread(rows.y, trend.residual)
+        self._binding = Binding(self.kernel, rows.X, trend.residual, spread**2, data.names)
+        mean_requests = trend.requests(mean, spread)
+        self._layout = layout = Layout(
+            [*self._binding.requests, noise_request(noise, spread**2, data), *mean_requests]
+        )
+        kernel_at = KernelMap(self._binding, layout)
+        means = [layout[request.name] for request in mean_requests]
+        scaling = kernel_at.scaling
+        if scaling and not rows.y_error.any() and not data.noise_floor:
+            scaling = scaling if noise_free else [*scaling, layout["noise"]]
+        else:
+            scaling = []
+        self._structure = Structure(
+            layout,
+            kernel_at,
+            choose_solver(solver),
+            trend.kind,
+            _entries(means),
+            all(slot.plain for slot in means),
+            layout["noise"].where.start,
+            _entries(scaling if all(slot.plain for slot in scaling) else []),
+        )
+        self._spare_rows = len(rows.y) - trend.H.shape[1] * self._structure.mean_is_plain
+        self._at_given_mean = MarginalLikelihood(self._structure, rows)
+        self._at_best_mean = MarginalLikelihood(self._structure, rows, solve_mean=True)
+
+    def _likelihood(self, given: Array) -> MarginalLikelihood:
+        named = [s.name for s in self._layout.slots if s.name.startswith("mean.")]
+        missing = [name for name in named if not given[self._layout[name].where].all()]
+        if 0 < len(missing) < len(named):
+            raise ValueError(f"{missing[0]} is missing. Give all of the mean's values, or none.")
+        return self._at_best_mean if missing else self._at_given_mean
+
+    def _ladder(self, starts: int | None, warm: bool, rng: np.random.Generator) -> Sequence[Rung]:
+        rows = self._data.rows
+        n = len(rows.y)
+        parameters = int(np.count_nonzero(self._layout.free & ~self._at_best_mean.solved))
+        if not parameters or not self._spare_rows:
+            return []
+        if warm and starts is None:
+            starts = 1
+        sizes = [] if warm and starts == 1 else subsample_sizes(n, parameters)
+        starts = starts or STARTS * len(self._binding.uses) // 2
+        rungs = []
+        for size in [*sizes, n]:
+            part = rows.take(subsample(rows.X, size, rng)) if size < n else rows
+            likelihood = MarginalLikelihood(
+                self._structure, part, solve_mean=True, solve_scale=True, searching=True
+            )
+            tolerance = SUBTOL if size < n else min(TOL, 1e-8 * max(1, n / 100) ** 6)
+            rungs.append(Rung(likelihood, starts, tolerance))
+            starts = max(1, starts // SHRINK)
+        return rungs
+
+    def _fit_at(self, values: Array, given: Array, found: Search | None) -> GPFit:
+        return GPFit(self, self._likelihood(given), values, found)
+
+    def __repr__(self) -> str:
+        rows, columns = self.X.shape
+        return f"<GP of {self.kernel} on X of shape ({rows}, {columns}), not yet fitted>"
+
+STARTS=4;SHRINK=3;SUBTOL=0.05;TOL=5e-3
+
+def _spread(y: Array, residual: Array) -> float:
+    """The size of what the kernel must explain. If the mean leaves nothing, y sets the unit."""
+    spread = float(np.sqrt(np.mean(residual**2)))
+    size = float(np.abs(y).max())
+    return spread if spread > 1e-15 * size else float(y.std() if np.ptp(y) else size) or 1.0
+
+
+def _entries(slots: list[Slot]) -> Array:
+    return np.array([i for slot in slots for i in range(slot.where.start, slot.where.stop)], int)

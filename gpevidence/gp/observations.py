@@ -1,0 +1,84 @@
+"""A Gaussian process's data: checked, and reduced to the rows that count."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array, as_choice, as_inputs, as_row_values, column_names
+from gpevidence.gp.copies import find_repeats
+
+# Variances go as the square of a spread, and the search needs room below them.
+_SMALLEST_SPREAD = 1e-100
+
+
+class Rows(NamedTuple):
+    X: Array
+    y: Array
+    y_error: Array
+    weights: Array
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(*(column[rows] for column in self))
+
+    def noise(self, variance: float) -> Array:
+        return variance / self.weights + self.y_error**2
+
+
+class Observations:
+    """The rows as given, and those that count.
+
+    Attributes:
+        given: Every row, in the user's order.
+        rows: Those that count, sorted, so that the user's order can change nothing.
+        place: Each given row's position in `rows`, or −1 if its weight is 0.
+        merged, tied: How many repeated rows were merged as copies, and how many were kept.
+        conflict: Two given rows with no error bars, the same input and different y, if any.
+        noise_floor: The least noise that a fit may choose by itself.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        y_error: ArrayLike | None,
+        weights: ArrayLike | None,
+        copies: str,
+    ) -> None:
+        self.copies = as_choice(copies, "copies", ("auto", "keep", "merge"))
+        self.names = column_names(X)
+        inputs = as_inputs(X)
+        n = len(inputs)
+        self.given = given = Rows(
+            inputs,
+            as_row_values(y, "y", n, signed=True),
+            as_row_values(0.0 if y_error is None else y_error, "y_error", n),
+            as_row_values(1.0 if weights is None else weights, "weights", n),
+        )
+        for name, array in (("X", given.X), ("y", given.y)):
+            spread = np.ptp(array, axis=0)
+            if np.any((spread > 0) & (spread < _SMALLEST_SPREAD)):
+                raise ValueError(f"{name} varies by less than {_SMALLEST_SPREAD}. Change its units.")
+        used = np.flatnonzero(given.weights > 0)
+        if not len(used):
+            raise ValueError("weights are all zero, which leaves no rows. Give some a weight.")
+
+        rows = given.take(used)
+        order = np.lexsort((-rows.weights, rows.y_error, rows.y, *rows.X.T[::-1]))
+        repeats = find_repeats(rows.X, rows.y, rows.y_error, order)
+        merge = copies == "merge" or (copies == "auto" and repeats.are_copies)
+        first = repeats.twin == np.arange(len(used))
+        kept = order[first[order]] if merge else order
+        self.rows = rows.take(kept)
+        self.place = np.full(n, -1)
+        self.place[used[kept]] = np.arange(len(kept))
+        if merge:
+            self.place[used] = self.place[used[repeats.twin]]
+        self.merged = len(used) - len(kept)
+        self.tied = int(np.count_nonzero(~first)) - self.merged
+        self.conflict = None
+        if repeats.conflict and not rows.y_error[list(repeats.conflict)].any():
+            self.conflict = sorted(used[list(repeats.conflict)].tolist())
+        self.noise_floor = 0.0
+        if copies == "auto" and not rows.y_error.any():
+            self.noise_floor = repeats.noise_floor * float(rows.weights.min())

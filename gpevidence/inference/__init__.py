@@ -1,0 +1,1 @@
+"""Optimisation of any target. Nothing here knows of a model."""

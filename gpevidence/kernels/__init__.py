@@ -1,0 +1,46 @@
+"""Covariance functions, combined with `+` and `*`."""
+
+from gpevidence.kernels.base import Formula, Kernel, Product, Sum
+from gpevidence.kernels.block import Block, Pairs, Partial
+from gpevidence.kernels.changepoint import ChangePoint
+from gpevidence.kernels.check import check_kernel
+from gpevidence.kernels.elementary import Brownian, Constant, Linear, Polynomial, White
+from gpevidence.kernels.oscillating import SHO, Periodic, SpectralMixture
+from gpevidence.kernels.stationary import (
+    RBF,
+    Matern,
+    Matern12,
+    Matern32,
+    Matern52,
+    RationalQuadratic,
+    Spherical,
+    Stationary,
+)
+
+__all__ = [
+    "RBF",
+    "SHO",
+    "Block",
+    "Brownian",
+    "ChangePoint",
+    "Constant",
+    "Formula",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "Matern12",
+    "Matern32",
+    "Matern52",
+    "Pairs",
+    "Partial",
+    "Periodic",
+    "Polynomial",
+    "Product",
+    "RationalQuadratic",
+    "SpectralMixture",
+    "Spherical",
+    "Stationary",
+    "Sum",
+    "White",
+    "check_kernel",
+]

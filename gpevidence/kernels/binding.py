@@ -1,0 +1,196 @@
+"""A kernel meets data: its columns, names and variances are resolved, once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array, as_inputs, column_names
+from gpevidence.kernels.base import Kernel, Product, Sum
+from gpevidence.kernels.survey import Survey
+from gpevidence.parameters import Guide, Layout, Parameter, Request
+
+Names = tuple[str, ...] | None
+
+
+class Use(NamedTuple):
+    """One parameter of one node of a kernel.
+
+    Attributes:
+        partials: How many partials the node's block gives for it: one a column for a
+            lengthscale, even if all columns share it.
+        scales: Whether it is one of the variances that, together, scale the whole kernel.
+        hidden: Whether it is a factor's redundant variance, which the user never mentioned.
+    """
+
+    node: Kernel
+    key: str
+    request: Request
+    partials: int
+    scales: bool
+    hidden: bool
+
+
+class Binding:
+    """The parameters that a kernel needs on some data.
+
+    `variance` is the size that the whole kernel should start at, and y what it should explain.
+    """
+
+    def __init__(self, kernel: Kernel, X: Array, y: Array, variance: float, names: Names) -> None:
+        self.kernel = _located(kernel, X.shape[1], names)
+        self._labels = _labels(self.kernel)
+        self.uses = list(self._visit(self.kernel, Survey(X, y, count()), variance, True, False))
+
+    @property
+    def requests(self) -> list[Request]:
+        return [use.request for use in self.uses if not use.hidden]
+
+    @property
+    def formula(self) -> str:
+        """The kernel's structure, in the names that its parameters have."""
+        return self._formula(self.kernel)
+
+    def _formula(self, node: Kernel) -> str:
+        parts = [self._formula(part) for part in node.parts]
+        if isinstance(node, Sum):
+            return " + ".join(parts)
+        if isinstance(node, Product):
+            sums = (isinstance(part, Sum) for part in node.parts)
+            return " * ".join(f"({p})" if s else p for p, s in zip(parts, sums, strict=True))
+        details = ", ".join(parts or [type(node).__name__] * bool(node.name))
+        return self._labels[id(node)] + (f"({details})" if details else "")
+
+    def _visit(
+        self, node: Kernel, survey: Survey, size: float, scales: bool, held: bool
+    ) -> Iterator[Use]:
+        """`held` says that another factor of a product sets this node's size."""
+        if isinstance(node, Product):
+            carrier = max(node.parts, key=_claim)
+            for part in node.parts:
+                own = part is carrier
+                yield from self._visit(part, survey, size if own else 1, scales and own, held or not own)
+            return
+        fineness = _fineness(node) if isinstance(node, Sum) else [0.0] * len(node.parts)
+        for rank, (part, fine) in enumerate(zip(node.parts, fineness, strict=True)):
+            view = replace(survey, fineness=max(fine, survey.fineness))
+            yield from self._visit(part, view, size * 0.1**fine, scales, held and not rank)
+
+        survey = survey.on(node._indices)
+        guides = node.guides(survey) if node.parameter_names else {}
+        for key in node.parameter_names:
+            value, guide = getattr(node, key), guides.get(key) or Guide.around(1.0)
+            hidden = False
+            if key == "variance":
+                guide = variance_guide(size * guide.start)
+                if held and not isinstance(value, Parameter):
+                    hidden = value is None
+                    value = Parameter(guide.start if hidden else value, fixed=True)
+            request = Request(f"{self._labels[id(node)]}.{key}", value, guide)
+            partials = survey.width if key in node.per_column_names else np.size(guide.start)
+            yield Use(node, key, request, partials, scales and key == "variance", hidden)
+
+
+class KernelMap:
+    """From a model's vector of values to a kernel of numbers, and from its gradient back.
+
+    Attributes:
+        selection: The 0/1 matrix from the kernel's partials to the vector, which sums over ties.
+        scaling: The slots that scale the kernel, if the fit may solve for their common factor.
+    """
+
+    def __init__(self, binding: Binding, layout: Layout) -> None:
+        self._kernel = binding.kernel
+        self.selection = np.zeros((sum(use.partials for use in binding.uses), layout.size))
+        sources: dict[int, dict[str, Any]] = {}
+        row = 0
+        for use in binding.uses:
+            source: Any = use.request.guide.start
+            if not use.hidden:
+                source = layout[use.request.name]
+                entries = np.arange(source.where.start, source.where.stop)
+                self.selection[row + np.arange(use.partials), entries] = 1
+            sources.setdefault(id(use.node), {})[use.key] = source
+            row += use.partials
+        self._sources = [sources.get(id(node), {}) for node in self._kernel.walk()]
+        scaling = [layout[use.request.name] for use in binding.uses if use.scales]
+        self.scaling = scaling if all(slot.plain for slot in scaling) else None
+
+    def __call__(self, values: Array) -> Kernel:
+        return _filled(self._kernel, iter(self._sources), values)
+
+
+def variance_guide(start: Any) -> Guide:
+    meanings = ("the term adds nothing", "the function is smoother than the kernel expects")
+    return Guide(start, (0.1 * start, 3 * start), (1e-12 * start, 1e12 * start), meanings=meanings)
+
+
+def at_given_values(kernel: Kernel, data: Any) -> Kernel:
+    """The kernel as numbers, with 1 for each value that was left open (0 for a location)."""
+    X = as_inputs(data)
+    binding = Binding(kernel, X, np.zeros(len(X)), 1.0, column_names(data))
+    layout = Layout(binding.requests)
+    values = np.where(layout.given, layout.start, 1.0 * layout.positive)
+    return KernelMap(binding, layout)(values)
+
+
+def _filled(node: Kernel, sources: Iterator[dict[str, Any]], values: Array) -> Kernel:
+    parts = tuple(_filled(part, sources, values) for part in node.parts)
+    own = {key: s.read(values) if hasattr(s, "read") else s for key, s in next(sources).items()}
+    return node._replace(parts=parts, **own)
+
+
+def _located(node: Kernel, width: int, names: Names) -> Kernel:
+    """A copy in which every node is an object of its own, and knows its columns' positions."""
+    indices = None
+    if node.columns is not None:
+        for column in node.columns:
+            if not (column in (names or ()) if isinstance(column, str) else -width <= column < width):
+                known = f"the columns {list(names)}" if names else f"columns 0 to {width - 1}"
+                raise ValueError(f"{node} asks for column {column!r}, but X has {known}.")
+        positions = [(names or ()).index(c) if isinstance(c, str) else c for c in node.columns]
+        indices = np.array(positions) % width
+        if len(set(indices)) < len(indices):
+            raise ValueError(f"{node} has a column twice. Name each once.")
+    node.check_width(width if indices is None else len(indices))
+    parts = tuple(_located(part, width, names) for part in node.parts)
+    return node._replace(parts=parts, _indices=indices)
+
+
+def _labels(kernel: Kernel) -> dict[int, str]:
+    nodes = [node for node in kernel.walk() if node.parameter_names]
+    stems = [node.name or type(node).__name__.lower() for node in nodes]
+    repeats, numbers = Counter(stems), {stem: count(1) for stem in stems}
+    labels = [stem if repeats[stem] == 1 else f"{stem}_{next(numbers[stem])}" for stem in stems]
+    for label, times in Counter([*labels, "mean"]).items():
+        if times > 1:
+            raise ValueError(f"The name {label!r} is taken. Give the kernel another name.")
+    return {id(node): label for node, label in zip(nodes, labels, strict=True)}
+
+
+def _claim(factor: Kernel) -> tuple[int, bool]:
+    """How strongly a factor claims its product's one free variance. Ties go to the left."""
+    variance = getattr(factor, "variance", None)
+    if isinstance(variance, Parameter):
+        stated = 1 if variance.fixed else 3
+    else:
+        stated = 0 if variance is None else 2
+    return stated, bool(factor.parts) or factor.several_variances
+
+
+def _fineness(terms: Sum) -> list[float]:
+    """Terms that could take one another's place start from coarse to fine, left to right."""
+    kinds = [
+        frozenset(node.columns for node in nodes)
+        if any("lengthscale" in node.parameter_names for node in nodes)
+        and not any("period" in node.parameter_names for node in nodes)
+        else None
+        for nodes in (list(term.walk()) for term in terms.parts)
+    ]
+    return [
+        0.0 if kind is None else kinds[:rank].count(kind) / max(kinds.count(kind) - 1, 1)
+        for rank, kind in enumerate(kinds)
+    ]

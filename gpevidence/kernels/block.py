@@ -1,0 +1,129 @@
+"""A block of the covariance matrix with its linearisation: the seam between kernels and solvers.
+
+Arrays may have leading axes, for stacks of small blocks. The last two are rows and columns.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.numerics.linalg import inner, matmul
+
+
+class Pairs(NamedTuple):
+    """Every row of A with every row of B.
+
+    `same` says that A's rows are the very observations that B starts with. A and B are always
+    float64; `dtype` is the precision wanted of the block, once they are centred and scaled.
+    """
+
+    A: Array
+    B: Array
+    same: bool = False
+    dtype: type = np.float64
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.A.shape[:-1], self.B.shape[-2])
+
+    def on(self, columns: Array | None) -> "Pairs":
+        if columns is None:
+            return self
+        return Pairs(self.A[..., columns], self.B[..., columns], self.same, self.dtype)
+
+    def difference(self, column: int, unit: float) -> Array:
+        """(a − b) / unit along one column. Subtracting first keeps it exact at any offset."""
+        difference = self.A[..., :, None, column] - self.B[..., None, :, column]
+        difference *= 1 / unit
+        return difference.clip(-FAR, FAR, out=difference).astype(self.dtype, copy=False)
+
+
+# In lengthscales: every kernel has long since decayed, and squares stay finite in float32.
+FAR = 1e15
+
+
+class Pattern(Protocol):
+    """Matrices P₁ … P_d, one per input column, that are cheaper to contract than to form."""
+
+    def total(self, M: Array) -> Array:
+        """Σᵢⱼ (M∘Pₖ)ᵢⱼ for each k."""
+
+    def apply(self, M: Array, v: Array) -> Array:
+        """(M∘Pₖ) v for each k, as columns."""
+
+    def transposed(self) -> "Pattern": ...
+
+
+class Partial(NamedTuple):
+    """∂K/∂θ = factor·matrix for one θ or, with a pattern, factorₖ·matrix∘Pₖ for one θ a column."""
+
+    matrix: Array
+    factor: Any = 1.0
+    pattern: Pattern | None = None
+
+    def pullback(self, W: Array) -> Any:
+        if self.pattern is None:
+            return self.factor * inner(self.matrix, W)
+        return self.factor * self.pattern.total(self.matrix * W)
+
+    def pushforward(self, v: Array) -> Array:
+        if self.pattern is None:
+            return np.float64(self.factor) * matmul(self.matrix, v[:, None])
+        return self.factor * self.pattern.apply(self.matrix, v)
+
+    def transposed(self) -> "Partial":
+        return Partial(self.matrix.T, self.factor, self.pattern and self.pattern.transposed())
+
+
+class Block(NamedTuple):
+    """K(A, B), and a function that yields its partials in the order of the parameters."""
+
+    value: Array
+    partials: Callable[[], Iterable[Partial]] = tuple
+
+    def pullback(self, W: Array) -> Array:
+        """Σᵢⱼ Wᵢⱼ ∂Kᵢⱼ/∂θ for every θ."""
+        return np.hstack([partial.pullback(W) for partial in self.partials()])
+
+    def pushforward(self, v: Array) -> Array:
+        """∂K/∂θ·v for every θ, as columns."""
+        return np.hstack([partial.pushforward(v) for partial in self.partials()])
+
+
+def add(blocks: Sequence[Block]) -> Block:
+    def partials() -> Iterator[Partial]:
+        for block in blocks:
+            yield from block.partials()
+
+    return Block(reduce(np.add, (block.value for block in blocks)), partials)
+
+
+def multiply(blocks: Sequence[Block]) -> Block:
+    def partials() -> Iterator[Partial]:
+        for index, block in enumerate(blocks):
+            others = reduce(np.multiply, (b.value for i, b in enumerate(blocks) if i != index))
+            for matrix, factor, pattern in block.partials():
+                yield Partial(matrix * others, factor, pattern)
+
+    if len(blocks) == 1:
+        return blocks[0]
+    return Block(reduce(np.multiply, (block.value for block in blocks)), partials)
+
+
+def scale(block: Block, variance: float) -> Block:
+    """variance·block, with the variance as one more parameter, ahead of the block's own."""
+
+    def partials() -> Iterator[Partial]:
+        yield Partial(block.value)
+        for matrix, factor, pattern in block.partials():
+            yield Partial(matrix, variance * factor, pattern)
+
+    return Block(float(variance) * block.value, partials)
+
+
+def each_column(value: Any, pairs: Pairs) -> Array:
+    """A parameter for each column, whether it has one entry or one for each."""
+    return value if isinstance(value, np.ndarray) else np.full(pairs.A.shape[-1], value)

@@ -1,0 +1,121 @@
+"""Constants, noise, polynomials and random walks."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array, as_count
+from gpevidence.kernels.base import Formula
+from gpevidence.kernels.block import Block, Pairs, Partial, each_column
+from gpevidence.kernels.distance import Products
+from gpevidence.kernels.survey import Survey
+from gpevidence.parameters import Guide, Value, checked_value
+
+
+class Constant(Formula):
+    """An unknown level: k = variance."""
+
+    def unscaled(self, pairs: Pairs) -> Block:
+        return Block(np.ones(pairs.shape, pairs.dtype))
+
+
+class White(Formula):
+    """Independent values: k = variance for an observation with itself, else 0."""
+
+    def unscaled(self, pairs: Pairs) -> Block:
+        value: Array = np.zeros(pairs.shape, pairs.dtype)
+        own = np.arange(pairs.shape[-2] if pairs.same else 0)
+        value[..., own, own] = 1
+        return Block(value)
+
+
+class _Anchored(Formula):
+    """A kernel of x − origin. The origin is a number or one per column, and is not fitted."""
+
+    settings: Any = ("origin",)
+
+    def __init__(
+        self, variance: Value = None, *, origin: ArrayLike | None = None, **options: Any
+    ) -> None:
+        super().__init__(variance, **options)
+        self.origin = checked_value(origin, "origin", positive=False)
+
+    @property
+    def _origin(self) -> Any:
+        return 0.0 if self.origin is None else self.origin
+
+    def _reach(self, survey: Survey) -> Array:
+        """The root mean square distance of each column from the origin."""
+        if np.shape(self._origin) not in ((), (survey.width,)):
+            raise ValueError(f"{self} has {survey.width} columns. Give one origin, or one for each.")
+        reach = np.sqrt(np.mean((survey.X - self._origin) ** 2, axis=0))
+        return np.where(reach > 0, reach, 1.0)
+
+
+class Linear(_Anchored):
+    """Planes through the origin: k = Σₖ varianceₖ xₖx′ₖ.
+
+    The variance is that of a slope, so like a lengthscale it is per column unless it is a number.
+    """
+
+    per_column_names = ("variance",)
+    several_variances = True
+
+    def block(self, pairs: Pairs) -> Block:
+        pairs = pairs.on(self._indices)
+        variance = each_column(self.variance, pairs)
+        products = Products.of(pairs, self._origin, variance**-0.5)
+        value = products.sum()
+        return Block(value, lambda: [Partial(np.ones_like(value), 1 / variance, products)])
+
+    def guides(self, survey: Survey) -> dict[str, Guide]:
+        squares = self._reach(survey) ** 2
+        each = self.is_per_column("variance", survey)
+        return {"variance": Guide.around(1 / (survey.width * squares if each else squares.sum()))}
+
+
+class Polynomial(_Anchored):
+    """Polynomials up to a degree, which is not fitted: k = variance (1 + Σₖ xₖx′ₖ/ℓₖ²)^degree."""
+
+    parameter_names = ("variance", "lengthscale")
+    per_column_names = ("lengthscale",)
+    settings = ("degree", "origin")
+    lengthscale: Any
+
+    def __init__(
+        self, degree: int = 2, lengthscale: Value = None, variance: Value = None, **options: Any
+    ) -> None:
+        super().__init__(variance, lengthscale=lengthscale, **options)
+        self.degree = as_count(degree, "degree")
+
+    def unscaled(self, pairs: Pairs) -> Block:
+        lengthscale = each_column(self.lengthscale, pairs)
+        products = Products.of(pairs, self._origin, lengthscale)
+        base = 1 + products.sum()
+        lower = base ** (self.degree - 1)
+        return Block(lower * base, lambda: [Partial(lower, -2 * self.degree / lengthscale, products)])
+
+    def guides(self, survey: Survey) -> dict[str, Guide]:
+        reach = self._reach(survey) * np.sqrt(survey.width)
+        start = reach if self.is_per_column("lengthscale", survey) else np.sqrt(np.mean(reach**2))
+        meanings = ("only the highest powers count", "the function does not change along it")
+        return {
+            "variance": Guide.around(0.5**self.degree),
+            "lengthscale": Guide.around(start, limits=1e4, meanings=meanings),
+        }
+
+
+class Brownian(_Anchored):
+    """A random walk that leaves the origin in both directions: k = variance·min(x, x′) after it."""
+
+    most_columns = 1
+
+    def unscaled(self, pairs: Pairs) -> Block:
+        a, b = pairs.A - self._origin, (pairs.B - self._origin).mT
+        value = np.minimum(np.abs(a), np.abs(b)) * ((a > 0) == (b > 0))
+        return Block(value.astype(pairs.dtype))
+
+    def guides(self, survey: Survey) -> dict[str, Guide]:
+        self._reach(survey)
+        return {"variance": Guide.around(1 / survey.spread[0])}

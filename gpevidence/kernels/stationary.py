@@ -1,0 +1,157 @@
+"""Kernels of the scaled distance r, where r² = Σₖ ((xₖ − x′ₖ)/ℓₖ)²."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.kernels.base import Columns, Formula
+from gpevidence.kernels.block import Block, Pairs, Partial, each_column
+from gpevidence.kernels.distance import Distance
+from gpevidence.kernels.survey import Survey
+from gpevidence.numerics.bessel import MOST_ORDER, matern_correlation
+from gpevidence.parameters import Guide, Value
+
+
+class Stationary(Formula):
+    """k = variance · profile(r²). A subclass writes `profile`, and gets the rest.
+
+    With no lengthscale, or an array, there is one per column; a number is one for all; `ard`
+    overrides either. Further positive parameters are added to `parameter_names`.
+    """
+
+    parameter_names: ClassVar[tuple[str, ...]] = ("variance", "lengthscale")
+    per_column_names = ("lengthscale",)
+    lengthscale: Any
+
+    def __init__(
+        self,
+        lengthscale: Value = None,
+        variance: Value = None,
+        *,
+        columns: Columns = None,
+        name: str | None = None,
+        ard: bool | None = None,
+        **values: Value,
+    ) -> None:
+        super().__init__(
+            variance, columns=columns, name=name, ard=ard, lengthscale=lengthscale, **values
+        )
+
+    @abstractmethod
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        """The correlation, its derivative in r², and then that in each further parameter."""
+
+    def unscaled(self, pairs: Pairs) -> Block:
+        distance = Distance(pairs, each_column(self.lengthscale, pairs))
+        value, slope, *others = self.profile(distance.squared)
+
+        def partials() -> Iterator[Partial]:
+            yield from distance.partials(slope)
+            yield from map(Partial, others)
+
+        return Block(value, partials)
+
+    def diagonal(self, X: Array) -> Array:
+        return np.full(len(X), self.variance * self.profile(np.zeros(1))[0][0])
+
+    def guides(self, survey: Survey) -> dict[str, Guide]:
+        return {"lengthscale": survey.lengthscale(self.is_per_column("lengthscale", survey))}
+
+
+def _over(numerator: Array, distance: Array) -> Array:
+    """A slope that is infinite at r = 0, where it only ever multiplies zeros."""
+    return np.divide(numerator, distance, out=np.zeros_like(distance), where=distance > 0)
+
+
+class RBF(Stationary):
+    """Infinitely smooth functions: k(r) = exp(−r²/2)."""
+
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        value = np.exp(-0.5 * squared_distance)
+        return value, -0.5 * value
+
+
+class Matern12(Stationary):
+    """Continuous but rough functions: k(r) = exp(−r)."""
+
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        r = np.sqrt(squared_distance)
+        value = np.exp(-r)
+        return value, _over(-0.5 * value, r)
+
+
+class Matern32(Stationary):
+    """Once-differentiable functions: k(r) = (1 + √3 r) exp(−√3 r)."""
+
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        s = np.sqrt(3 * squared_distance)
+        decay = np.exp(-s)
+        return (1 + s) * decay, -1.5 * decay
+
+
+class Matern52(Stationary):
+    """Twice-differentiable functions: k(r) = (1 + √5 r + 5r²/3) exp(−√5 r)."""
+
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        # In place, since this is the default kernel's inner loop.
+        value = 5 * squared_distance
+        slope = np.sqrt(value)
+        decay = np.negative(slope)
+        np.exp(decay, out=decay)
+        slope += 1
+        slope *= decay
+        value *= decay
+        value *= 1 / 3
+        value += slope
+        slope *= -5 / 6
+        return value, slope
+
+
+class Matern(Stationary):
+    """Any smoothness ν, which is not fitted: k(r) = 2¹⁻ᵛ/Γ(ν) sᵛ Kᵥ(s), where s = √(2ν) r."""
+
+    settings = ("nu",)
+
+    def __init__(
+        self, nu: float, lengthscale: Value = None, variance: Value = None, **options: Any
+    ) -> None:
+        if not (isinstance(nu, int | float | np.number) and 0 < nu <= MOST_ORDER):
+            raise ValueError(f"nu is {nu!r}. Give a number above 0 and up to {MOST_ORDER}, or use RBF.")
+        super().__init__(lengthscale, variance, **options)
+        self.nu = float(nu)
+
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        value, slope = matern_correlation(self.nu, math.sqrt(2 * self.nu) * np.sqrt(squared_distance))
+        return value, 2 * self.nu * slope
+
+
+class RationalQuadratic(Stationary):
+    """RBFs of many lengthscales, mixed: k(r) = (1 + r²/2α)^(−α)."""
+
+    parameter_names = (*Stationary.parameter_names, "alpha")
+    alpha: Any
+
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        alpha = float(self.alpha)
+        u = squared_distance * (0.5 / alpha)
+        log_base, inverse_base = np.log1p(u), 1 / (1 + u)
+        value = np.exp(-alpha * log_base)
+        return value, -0.5 * value * inverse_base, value * (u * inverse_base - log_base)
+
+    def guides(self, survey: Survey) -> dict[str, Guide]:
+        meanings = ("the term is nearly a constant", "the term is an RBF")
+        return super().guides(survey) | {"alpha": Guide.around(1.0, meanings=meanings)}
+
+
+class Spherical(Stationary):
+    """No correlation beyond the lengthscale: k(r) = 1 − 3r/2 + r³/2 for r < 1."""
+
+    most_columns = 3
+
+    def profile(self, squared_distance: Array) -> tuple[Array, ...]:
+        r = np.sqrt(np.minimum(squared_distance, 1))
+        return 1 - r * (1.5 - 0.5 * r * r), _over(0.75 * (r * r - 1), r)

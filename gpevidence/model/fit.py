@@ -1,0 +1,155 @@
+"""What fitting any model returns, and how it prints."""
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpevidence.checks import Array, Immutable
+from gpevidence.inference.search import Search
+from gpevidence.model.energy import Energy
+from gpevidence.model.table import format_table
+from gpevidence.model.uncertainty import variances
+from gpevidence.parameters import Layout, Slot
+
+# A curvature below this, outside the plausible range, means that going on would change nothing.
+_FLAT = 1e-2
+_WIDTH = 100
+
+
+class Fit(Immutable, ABC):
+    """A model at one set of parameter values.
+
+    Attributes:
+        log_marginal_likelihood: Of the observations as given, without the priors.
+        energy: Minus that, minus the log of the priors that were given.
+        converged: Whether the optimiser reached a minimum; None if nothing was optimised.
+    """
+
+    def __init__(
+        self, layout: Layout, values: Array, log_likelihood: float, search: Search | None
+    ) -> None:
+        self._layout, self._values, self._search = layout, values, search
+        self.log_marginal_likelihood = log_likelihood
+        self.energy = -log_likelihood - layout.log_prior(values)
+        self.converged = None if search is None else search.best.converged
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Each parameter's value, by name and in the data's units."""
+        return self._layout.unpack(self._values)
+
+    @property
+    def standard_errors(self) -> dict[str, Any]:
+        """Each free parameter's standard error: NaN at a limit, infinite if undetermined."""
+        if self._search is None:
+            raise ValueError("Standard errors need an optimum. Use fit(), not condition().")
+        errors = np.where(self._limits == 0, np.sqrt(self._variances), np.nan)
+        return self._layout.unpack(errors, free_only=True)
+
+    @property
+    @abstractmethod
+    def _energy(self) -> Energy:
+        """The objective that was searched, but solving for no value that is a coordinate."""
+
+    @property
+    @abstractmethod
+    def _hessian_is_cheap(self) -> bool: ...
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    def _entry_names(self, slot: Slot) -> list[str]:
+        return [", ".join(map(str, index)) for index in np.ndindex(slot.shape)]
+
+    @cached_property
+    def _curvature(self) -> Array:
+        """Each value's curvature on the optimiser's scale; infinite where none was measured."""
+        curvature = np.full(self._layout.size, np.inf)
+        if self._search is not None and self._search.best.curvature is not None:
+            curvature[self._energy.searched] = self._search.best.curvature.diagonal()
+        return curvature
+
+    @cached_property
+    def _limits(self) -> Array:
+        """−1 for a value at its low limit, or as good as, +1 at its high limit, else 0."""
+        layout, values = self._layout, self._values
+        slack, flat = 1e-6 * self._energy.stretch(values), self._curvature < _FLAT
+        low = (values <= layout.low + slack) | (flat & (values < layout.span_low))
+        high = (values >= layout.high - slack) | (flat & (values >= layout.span_high))
+        return np.where(self._curvature < np.inf, 1 * high - (low & ~high), 0)
+
+    @cached_property
+    def _variances(self) -> Array:
+        assert self._search is not None and self._search.best.curvature is not None
+        estimate, held = self._search.best.curvature, self._limits != 0
+        return variances(self._energy, self._values, held, estimate, self._hessian_is_cheap)
+
+    def _entries(self) -> Iterator[tuple[Slot, int, str]]:
+        for slot in self._layout.slots:
+            for index, entry in enumerate(self._entry_names(slot), slot.where.start):
+                yield slot, index, f"{slot.name}[{entry}]" if slot.shape else slot.name
+
+    def _table(self) -> Iterator[tuple[str, str, str, str]]:
+        for slot, index, label in self._entries():
+            remarks = [f"tied to {', '.join(slot.ties)}"] if slot.ties else []
+            value, error = f"{self._values[index]:.5g}", ""
+            if slot.parameter.fixed:
+                remarks.append("fixed")
+            elif side := self._limits[index]:
+                remarks.append(self._limit_remark(slot, index, side))
+            elif self._search is not None:
+                size = np.sqrt(self._variances[index])
+                error = f"{size:.2g}" if size < np.inf else "undetermined"
+                if 0 < size < 1e-3 * abs(self._values[index]):  # show the digits that are known
+                    digits = min(15, 3 + int(np.log10(abs(self._values[index]) / size)))
+                    value = f"{self._values[index]:.{digits}g}"
+            if slot.parameter.prior is not None:
+                remarks.append("has a prior")
+            yield label, value, error, "; ".join(remarks)
+
+    def _limit_remark(self, slot: Slot, index: int, side: int) -> str:
+        end, name = (0, "lower") if side < 0 else (1, "upper")
+        bound = slot.flatten(slot.parameter.support[end])[index - slot.where.start]
+        if bound != 0 and np.isclose(self._values[index], bound, rtol=1e-5, atol=0):
+            return f"at your {name} bound: the data would take it further"
+        return f"at its {name} limit: {slot.guide.meanings[end]}"
+
+    def _notes(self) -> Iterator[str]:
+        if self._search is None:
+            yield "Nothing was optimised: the parameters are as given, or chosen from the data."
+            return
+        search = self._search
+        starts = f"{search.starts} start{'s' * (search.starts > 1)}"
+        effort = f"{starts} and {search.evaluations} evaluations"
+        if self.converged:
+            yield f"The fit converged, after {effort}."
+        else:
+            yield (
+                f"The fit did not converge, after {effort}. To go on from here, "
+                "pass it to fit(start=...)."
+            )
+        if search.failures:
+            yield f"{search.failures} trial points failed numerically, and were passed over."
+
+    def summary(self) -> str:
+        """The parameters with their standard errors, and in words how the fit went."""
+        heading = [self._title(), f"Log marginal likelihood: {self.log_marginal_likelihood:.4f}"]
+        if self._layout.has_priors:
+            heading.append(f"Energy, with the priors: {self.energy:.4f}")
+        table = format_table(("parameter", "value", "std error", ""), list(self._table()), "<>><")
+        notes = [textwrap.fill(note, _WIDTH) for note in self._notes()]
+        return "\n".join([*heading, "", table, "", *notes])
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<{self._title()}; log marginal likelihood {self.log_marginal_likelihood:.4f}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython shows the whole summary."""
+        printer.text(self.summary())

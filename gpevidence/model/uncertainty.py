@@ -1,0 +1,47 @@
+"""Standard errors, from the curvature of the energy at its minimum."""
+
+import numpy as np
+
+from gpevidence.checks import Array, NumericalError
+from gpevidence.model.energy import Energy
+
+_STEP_IN_ERRORS = 1e-3
+# An error of this many log units, or plausible ranges, says only that the data do not know.
+_UNDETERMINED = 100.0
+
+
+def variances(energy: Energy, values: Array, held: Array, estimate: Array, refine: bool) -> Array:
+    """Each natural value's variance: 0 if `held` or fixed, and infinite if undetermined.
+
+    `estimate` is the search's curvature. With `refine` it only sets the steps for central
+    differences of the gradient, which also carry the errors over to the values solved for.
+    """
+    point, searched = energy.point(values), energy.searched
+    moving = np.flatnonzero(~held[searched])
+    hessian = estimate[np.ix_(moving, moving)]
+    jacobian = np.diag(energy.stretch(values))[:, searched[moving]]
+    if refine and len(moving):
+        try:
+            hessian, jacobian = _differences(energy, point, moving, hessian)
+        except NumericalError:
+            pass
+    sizes = np.sqrt(np.abs(hessian.diagonal())).clip(min=1 / _UNDETERMINED)
+    curvatures, axes = np.linalg.eigh(hessian / np.outer(sizes, sizes))
+    root = axes / np.sqrt(curvatures.clip(min=1e-14)) / sizes[:, None]
+    result = np.square(jacobian @ root).sum(axis=1)
+    result[searched[moving[np.square(root).sum(axis=1) > _UNDETERMINED**2]]] = np.inf
+    return result
+
+
+def _differences(energy: Energy, point: Array, moving: Array, estimate: Array) -> tuple[Array, Array]:
+    def probe(offset: Array) -> Array:
+        evaluation, values = energy.evaluate(point + offset)
+        return np.concatenate([evaluation.slopes()[0][moving], values])
+
+    # Where rounding is coarse, the step must be longer to be felt.
+    reach = max(_STEP_IN_ERRORS, np.sqrt(energy(point).rounding))
+    steps = reach / np.sqrt(estimate.diagonal().clip(min=1.0))
+    offsets = np.eye(len(point))[moving] * steps[:, None]
+    slopes = np.transpose([probe(offset) - probe(-offset) for offset in offsets]) / (2 * steps)
+    hessian = slopes[: len(moving)]
+    return 0.5 * (hessian + hessian.T), slopes[len(moving) :]

@@ -1,0 +1,1 @@
+"""Array algebra that knows nothing of models."""

@@ -1,0 +1,49 @@
+"""What the data suggest for one parameter."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpevidence.checks import Array
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Starting values and limits in the data's own units. Arrays have the parameter's shape.
+
+    Attributes:
+        start: The first starting value.
+        span: The plausible range, from which further starts are drawn.
+        limits: The search stays inside these, unless the user's value, bounds or prior say more.
+        positive: Whether the parameter is positive, or any real number.
+        choices: Further starts, along the first axis, in place of draws from `span`.
+        meanings: What it means for the parameter to end at its low and at its high limit.
+    """
+
+    start: Any
+    span: tuple[Any, Any]
+    limits: tuple[Any, Any]
+    positive: bool = True
+    choices: Array | None = None
+    meanings: tuple[str, str] = ("the data would take it lower", "the data would take it higher")
+
+    @classmethod
+    def around(cls, start: Any, span: float = 3.0, limits: float = 1e6, **more: Any) -> "Guide":
+        """A positive parameter that is plausible, and allowed, within these factors of `start`."""
+        return cls(start, (start / span, start * span), (start / limits, start * limits), **more)
+
+    @classmethod
+    def real(cls, centre: Any, spread: Any) -> "Guide":
+        return cls(centre, (centre - spread, centre + spread), (-np.inf, np.inf), positive=False)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Further starts, stratified over the span. An array's entries move mostly together."""
+        shape = np.shape(self.start)
+        if self.choices is not None:
+            return np.resize(self.choices, (count, *shape))
+        level = ((rng.permutation(count) + 0.5) / count).reshape(count, *[1] * len(shape))
+        if shape:
+            level = level + 0.3 * rng.uniform(-1, 1, (count, *shape))
+        low, high = self.span
+        return low * (high / low) ** level if self.positive else low + (high - low) * level

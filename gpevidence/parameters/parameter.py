@@ -1,0 +1,105 @@
+"""What a user says about one parameter."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array, Immutable, as_numbers, read_only
+from gpevidence.parameters.priors import check_prior, describe_prior
+
+
+class Parameter(Immutable):
+    """A parameter with more than a starting value. One object used twice is one parameter.
+
+    Args:
+        value: The starting value, or the value if `fixed`. None chooses it from the data.
+        prior: A frozen `scipy.stats` distribution of the value in its natural units. It applies
+            to each entry of an array.
+        bounds: `(low, high)`, where None leaves that side open.
+        fixed: Hold the parameter at `value`.
+    """
+
+    def __init__(
+        self,
+        value: ArrayLike | None = None,
+        *,
+        prior: Any = None,
+        bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        fixed: bool = False,
+    ) -> None:
+        self.value = None if value is None else _finite(value, "A Parameter's value")
+        self.prior = prior
+        self.bounds = (-np.inf, np.inf) if bounds is None else _checked_bounds(bounds)
+        self.fixed = bool(fixed)
+        if fixed and value is None:
+            raise ValueError("A fixed Parameter needs a value, as in Parameter(1.0, fixed=True).")
+        if prior is not None:
+            if fixed:
+                raise ValueError("A Parameter is both fixed and given a prior. Drop one of them.")
+            check_prior(prior)
+        low, high = self.support
+        if np.any(low >= high):
+            raise ValueError(f"{self} has a prior with no mass inside its bounds. Widen them.")
+        if self.value is not None and np.any((self.value < low) | (self.value > high)):
+            raise ValueError(f"{self} has a value outside {low} to {high}. Start inside them.")
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        """The least and greatest values that the bounds and the prior allow."""
+        if self.prior is None:
+            return self.bounds
+        low, high = self.prior.support()
+        return np.maximum(low, self.bounds[0]), np.minimum(high, self.bounds[1])
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.bounds[0]).any() or np.isfinite(self.bounds[1]).any())
+
+    def __repr__(self) -> str:
+        parts = [] if self.value is None else [repr(np.asarray(self.value).tolist())]
+        if self.prior is not None:
+            parts.append(f"prior={describe_prior(self.prior)}")
+        if self.bounded:
+            parts.append(f"bounds={tuple(np.asarray(side).tolist() for side in self.bounds)}")
+        return f"Parameter({', '.join(parts + ['fixed=True'] * self.fixed)})"
+
+
+Value: TypeAlias = ArrayLike | Parameter | None
+
+
+def _finite(value: Any, name: str) -> float | Array:
+    array = as_numbers(value, name)
+    if not array.size or not np.isfinite(array).all():
+        raise ValueError(f"{name} is {value!r}. It must be finite.")
+    return read_only(array) if array.ndim else float(array)
+
+
+def _checked_bounds(bounds: Any) -> tuple[Any, Any]:
+    if isinstance(bounds, str) or not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError(f"bounds is {bounds!r}. Give (low, high), with None for an open side.")
+    low, high = (
+        default if side is None else read_only(as_numbers(side, "bounds"))[()]
+        for side, default in zip(bounds, (-np.inf, np.inf), strict=True)
+    )
+    if not np.all(low < high):
+        raise ValueError(f"bounds is {bounds!r}. Put low below high, or use fixed=True.")
+    return low, high
+
+
+def given_value(value: Value) -> Any:
+    """The number or array in a value, or None."""
+    return value.value if isinstance(value, Parameter) else value
+
+
+def checked_value(value: Value, name: str, *, positive: bool = True) -> Any:
+    """A user's value as None, a Parameter, a float or a read-only array."""
+    if value is not None and not isinstance(value, Parameter):
+        if hasattr(value, "logpdf"):
+            raise TypeError(f"{name} is a distribution. Pass it as Parameter(prior=...).")
+        value = _finite(value, name)
+    number = given_value(value)
+    never_positive = isinstance(value, Parameter) and np.any(value.support[1] <= 0)
+    if positive and (never_positive or (number is not None and np.any(number <= 0))):
+        raise ValueError(f"{name} is {value}. It must be positive, or None to let the data choose.")
+    return value

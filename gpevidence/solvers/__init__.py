@@ -1,0 +1,12 @@
+"""Ways to factorise a covariance matrix. Everything above them sees only the seam in `base`."""
+
+from gpevidence.checks import as_choice
+from gpevidence.solvers.base import Factor, Gradient, Predictor, Prepared, Solver
+from gpevidence.solvers.dense import Dense
+
+__all__ = ["Factor", "Gradient", "Predictor", "Prepared", "Solver", "choose_solver"]
+
+
+def choose_solver(solver: str) -> Solver:
+    as_choice(solver, "solver", ("auto", "dense"))
+    return Dense()

@@ -1,0 +1,97 @@
+"""The seam between a Gaussian process and its linear algebra. K includes the noise throughout."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.kernels import Kernel
+from gpevidence.numerics.linalg import matmul, square_root
+
+
+class Gradient(NamedTuple):
+    """Derivatives of −½(logdet + tr RᵀK⁻¹R) − penalty.
+
+    Attributes:
+        kernel: In each of the kernel's partials.
+        noise: In each row's noise variance.
+        directions: ∂K/∂θ·K⁻¹r for each partial, as columns, where r is R's first column. They
+            give the curvature, and are None unless asked for and on offer.
+    """
+
+    kernel: Array
+    noise: Array
+    directions: Array | None = None
+
+
+class Predictor(ABC):
+    """The latent function at new inputs, given columns B of values at the training inputs."""
+
+    @abstractmethod
+    def means(self, X: Array) -> Array:
+        """K(X, training) K⁻¹ B."""
+
+    @abstractmethod
+    def moments(self, X: Array) -> tuple[Array, Array]:
+        """`means`, and the variance at each row."""
+
+    @abstractmethod
+    def covariance(self, X: Array) -> Array: ...
+
+    def deviations(self, X: Array, count: int, rng: np.random.Generator) -> Array:
+        """Rows drawn from N(0, covariance)."""
+        root = square_root(self.covariance(X))
+        return matmul(rng.standard_normal((count, root.shape[1])), root.T)
+
+
+class Factor(ABC):
+    """K, factorised at one set of parameter values.
+
+    Attributes:
+        penalty: What an approximation subtracts from the log likelihood.
+        jitter: The share of the kernel's diagonal that was added to it.
+        rounding: About how far rounding moves the log likelihood.
+        rough: Whether it is in lower precision.
+    """
+
+    logdet: float
+    penalty: float = 0.0
+    jitter: float = 0.0
+    rounding: float = 0.0
+    rough: bool = False
+
+    @abstractmethod
+    def solve(self, B: Array) -> Array:
+        """K⁻¹B, for a matrix B."""
+
+    @abstractmethod
+    def inverse_diagonal(self) -> Array: ...
+
+    @abstractmethod
+    def pullback(self, R: Array, *, directions: bool = False) -> Gradient: ...
+
+    @abstractmethod
+    def predict(self, B: Array) -> Predictor: ...
+
+
+class Prepared(ABC):
+    """A solver on fixed inputs, with the work done that does not change from step to step."""
+
+    @abstractmethod
+    def factor(
+        self, kernel: Kernel, noise: Array, *, searching: bool = False, rough: bool = False
+    ) -> Factor:
+        """Factorise with the least jitter that works, or raise NumericalError.
+
+        While `searching` the jitter is instead constant, just above rounding error: jitter that
+        came and went would put steps in the likelihood. `rough` allows lower precision.
+        """
+
+
+class Solver(ABC):
+    name: str
+    kind: str = "exact"
+
+    @abstractmethod
+    def prepare(self, X: Array, kernel: Kernel) -> Prepared: ...
