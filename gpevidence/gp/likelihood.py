@@ -71,6 +71,7 @@ class MarginalLikelihood:
         solve_mean: bool = False,
         solve_scale: bool = False,
         searching: bool = False,
+        near: Array | None = None,
     ) -> None:
         self.structure, self.rows, self._searching = structure, rows, searching
         self._solve_mean = solve_mean and structure.mean_is_plain
@@ -79,7 +80,7 @@ class MarginalLikelihood:
         self.solved[structure.mean_entries] = self._solve_mean
         self.trend = Trend(structure.mean, rows.X, rows.y)
         self._columns = np.asfortranarray(np.column_stack([self.trend.residual, self.trend.H]))
-        self._prepared = structure.solver.prepare(rows.X, structure.kernel_at(structure.layout.start))
+        self._prepared = structure.solver.prepare(rows.X, structure.kernel_at(structure.layout.start if near is None else near))
 
     def solve(self, values: Array, rough: bool = False) -> Solution:
         structure, H = self.structure, self.trend.H

@@ -1,8 +1,5 @@
 """Gaussian process regression: the model."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,13 +8,13 @@ from gpevidence.gp.fit import GPFit
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.mean import MeanOption, Trend, mean_kind
 from gpevidence.gp.noise import checked_noise, noise_request
-from gpevidence.gp.observations import Observations, Rows
-from gpevidence.gp.subsamples import subsample, subsample_sizes
+from gpevidence.gp.observations import Observations
+from gpevidence.gp.plan import plan_search
 from gpevidence.inference.search import Search
 from gpevidence.kernels import Kernel, Matern52, White
 from gpevidence.kernels.base import check_is_kernel
 from gpevidence.kernels.binding import Binding, KernelMap
-from gpevidence.model import Model, Rung
+from gpevidence.model import Model, Plan
 from gpevidence.parameters import Layout, Slot, Value, given_value
 from gpevidence.solvers import choose_solver
 
@@ -100,26 +97,11 @@ class GP(Model[GPFit]):
             raise ValueError(f"{missing[0]} is missing. Give all of the mean's values, or none.")
         return self._at_best_mean if missing else self._at_given_mean
 
-    def _ladder(self, starts: int | None, warm: bool, rng: np.random.Generator) -> Sequence[Rung]:
-        rows = self._data.rows
-        n = len(rows.y)
-        parameters = int(np.count_nonzero(self._layout.free & ~self._at_best_mean.solved))
-        if not parameters or not self._spare_rows:
-            return []
-        if warm and starts is None:
-            starts = 1
-        sizes = [] if warm and starts == 1 else subsample_sizes(n, parameters)
-        starts = starts or STARTS * len(self._binding.uses) // 2
-        rungs = []
-        for size in [*sizes, n]:
-            part = rows.take(subsample(rows.X, size, rng)) if size < n else rows
-            likelihood = MarginalLikelihood(
-                self._structure, part, solve_mean=True, solve_scale=True, searching=True
-            )
-            tolerance = SUBTOL if size < n else min(TOL, 1e-8 * max(1, n / 100) ** 6)
-            rungs.append(Rung(likelihood, starts, tolerance))
-            starts = max(1, starts // SHRINK)
-        return rungs
+    def _plan(self, local: bool, rng: np.random.Generator) -> Plan | None:
+        searched = np.count_nonzero(self._layout.free & ~self._at_best_mean.solved)
+        if not searched or not self._spare_rows:
+            return None
+        return plan_search(self._structure, self._binding, self._data.rows, local, rng)
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> GPFit:
         return GPFit(self, self._likelihood(given), values, found)
@@ -128,7 +110,6 @@ class GP(Model[GPFit]):
         rows, columns = self.X.shape
         return f"<GP of {self.kernel} on X of shape ({rows}, {columns}), not yet fitted>"
 
-STARTS=4;SHRINK=3;SUBTOL=0.05;TOL=5e-3
 
 def _spread(y: Array, residual: Array) -> float:
     """The size of what the kernel must explain. If the mean leaves nothing, y sets the unit."""

@@ -1,23 +1,26 @@
 """Global minimisation: many starts on a cheap stand-in, the best few carried up to the objective."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.inference.descent import Descent, descend
+from gpevidence.inference.descent import Descent
 from gpevidence.inference.parallel import parallel_map
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.target import Objective, Stage
+from gpevidence.numerics.threads import threads_for
 
-# A stand-in can misjudge a rival by a few nats. One further behind than this is not carried up.
-_MARGIN = 8.0
+# Rivals race until a step promises less than this many nats; only those in front then go on.
+_RACING_TOLERANCE, _PHOTO_FINISH = 0.5, 1.5
+# A stand-in misjudges by a few nats, so it is not worth refining, and near rivals are kept.
+_STAND_IN_TOLERANCE, _MARGIN = 1.0, 8.0
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(NamedTuple):
     """The best descent on the objective itself, and the work that finding it took."""
 
     best: Descent
@@ -26,43 +29,55 @@ class Search:
     failures: int
 
 
-def search(stages: Sequence[Stage], starts: Array, progress: Progress) -> Search:
+def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: Progress) -> Search:
     """The first start is always followed; the others compete by their energy."""
-    candidates, ends, evaluations, failures = list(starts), [], 0, 0
-    for number, (objective, descents, tolerance) in enumerate(stages):
+    candidates, followed = list(starts), min(len(starts), stages[0].descents)
+    runs: list[Descent] = []
+    for number, stage in enumerate(stages):
         progress.describe(f"stage {number + 1} of {len(stages)}")
-        if len(candidates) > descents:
-            kept = 0 if number else 1
-            rivals = candidates[kept:] if descents > kept else []
-            energies = np.array([_energy(objective, point) for point in rivals])
-            candidates[kept:] = [rivals[i] for i in energies.argsort(kind="stable")[: descents - kept]]
-            evaluations += len(rivals)
-            failures += int(np.isinf(energies).sum())
-        exact = number == len(stages) - 1
-        follow = partial(descend, objective, tolerance=tolerance, exact=exact, on_step=progress.step)
-        first = follow(candidates[0])
-        runs = [first, *parallel_map(partial(follow, known=[first]), candidates[1:])]
-        evaluations += sum(run.evaluations for run in runs)
-        failures += sum(run.failures for run in runs)
-        ends = _distinct(runs)
+        objective, last = stage.objective(candidates[0]), stage is stages[-1]
+        run = partial(_run, objective, stage.rows, on_step=progress.step)
+        race = partial(run, tolerance=_RACING_TOLERANCE if last else _STAND_IN_TOLERANCE, exact=False)
+        kept = 0 if number else 1
+        candidates[kept:] = _best(objective, stage.rows, candidates[kept:], stage.descents - kept)
+        leader = race(Descent(candidates[0]))
+        fresh = list(stage.fresh_starts(leader.point))
+        rivals = [Descent(point) for point in candidates[1:] + fresh]
+        field = [leader, *parallel_map(partial(race, known=[leader]), rivals)]
+        runs, followed = runs + field, followed + len(fresh)
+        ends = _distinct(field, _PHOTO_FINISH if last else _MARGIN)
         candidates = [end.point for end in ends] or candidates
     if not ends:
         raise NumericalError("The likelihood cannot be computed at any start. Check their values.")
-    return Search(ends[0], min(len(starts), stages[0].descents), evaluations, failures)
+    for index, end in enumerate(ends):
+        run(end, tolerance=tolerance, known=ends[:index])
+    best = min(ends, key=lambda end: end.energy - tolerance * end.converged)
+    if not best.converged:  # it stopped short on meeting a rival
+        run(best, tolerance=tolerance)
+    return Search(best, followed, sum(r.evaluations for r in runs), sum(r.failures for r in runs))
 
 
-def _energy(objective: Objective, point: Array) -> float:
-    try:
-        return objective(point, True).energy
-    except NumericalError:
-        return np.inf
+def _run(objective: Objective, rows: int, descent: Descent, **options: Any) -> Descent:
+    with threads_for(rows):
+        return descent.run(objective, **options)
 
 
-def _distinct(runs: list[Descent]) -> list[Descent]:
-    """The different ends that are still in the running, best first."""
+def _best(objective: Objective, rows: int, points: list[Array], count: int) -> list[Array]:
+    if len(points) <= count:
+        return points
+    energies = np.full(len(points), np.inf)
+    with threads_for(rows):
+        for index, point in enumerate(points):
+            with suppress(NumericalError):
+                energies[index] = objective(point, True).energy
+    return [points[index] for index in energies.argsort(kind="stable")[:count]]
+
+
+def _distinct(runs: list[Descent], margin: float) -> list[Descent]:
+    """The different ends that are within `margin` of the best, best first."""
     best = min(run.energy for run in runs)
     ends: list[Descent] = []
     for run in sorted(runs, key=lambda run: run.energy):
-        if run.energy < best + _MARGIN and not any(e.reaches(run.point, run.energy) for e in ends):
+        if run.energy < best + margin and not any(end.reaches(run) for end in ends):
             ends.append(run)
     return ends

@@ -24,7 +24,10 @@ class Evaluation(NamedTuple):
 
 
 class Objective(Protocol):
-    """An energy inside a box, in coordinates where 1 is a large but plausible step."""
+    """An energy inside a box, in coordinates where 1 is a large but plausible step.
+
+    `typical` is the middle of each log coordinate's plausible range, and NaN for the others.
+    """
 
     lower: Array
     upper: Array
@@ -38,10 +41,13 @@ class Stage(NamedTuple):
     """One rung of a search: a cheap stand-in for the objective or, last, the objective itself.
 
     Attributes:
-        descents: How many of the best candidates are refined on it.
-        tolerance: A descent stops when it expects to gain less than this, in nats.
+        objective: Builds it, given the best point so far.
+        rows: The size of its matrices, which decides whether BLAS threads pay.
+        descents: How many of the best candidates are followed on it.
+        fresh_starts: Further starts, as rows, given where the best candidate ended on it.
     """
 
-    objective: Objective
+    objective: Callable[[Array], Objective]
+    rows: int
     descents: int
-    tolerance: float
+    fresh_starts: Callable[[Array], Array]

@@ -1,7 +1,7 @@
 """The verbs that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
@@ -17,15 +17,23 @@ from gpevidence.parameters import Layout, Values
 FitType = TypeVar("FitType", bound=Fit)
 
 # For each descent this many starts are drawn, and the best taken: a value costs little.
-_DRAWS_PER_START = 3
+_DRAWS_PER_START = 4
 _ONLY_ON_FITS = ("predict", "sample", "loo", "parameters", "log_marginal_likelihood")
 
 
 class Rung(NamedTuple):
-    """A `Stage` of the search, in terms of a likelihood."""
+    """A `Stage` of the search, as functions of the best natural values so far."""
 
-    likelihood: Likelihood
+    likelihood: Callable[[Array], Likelihood]
+    rows: int
     descents: int
+    fresh_starts: Callable[[Array], Array] = lambda values: np.zeros((0, len(values)))
+
+
+class Plan(NamedTuple):
+    """Cheap stand-ins and then the likelihood itself, and the gain in nats at which to stop."""
+
+    rungs: Sequence[Rung]
     tolerance: float
 
 
@@ -39,8 +47,8 @@ class Model(Immutable, ABC, Generic[FitType]):
         """The likelihood as it stands. It may solve for values outside the mask `given`."""
 
     @abstractmethod
-    def _ladder(self, starts: int | None, warm: bool, rng: np.random.Generator) -> Sequence[Rung]:
-        """Cheap stand-ins, and last the likelihood itself. `warm` means a good start is known."""
+    def _plan(self, local: bool, rng: np.random.Generator) -> Plan | None:
+        """How to search, or None if there is nothing to learn. `local` asks for one descent."""
 
     @abstractmethod
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> FitType: ...
@@ -57,25 +65,37 @@ class Model(Immutable, ABC, Generic[FitType]):
 
         Args:
             start: An earlier fit, whose parameters are taken where name and shape match, or a
-                dict of values. Only that start is followed, unless `starts` says otherwise.
-            starts: How many starts to follow. The default depends on what they cost.
+                dict of values. One descent from there takes the place of the search.
+            starts: 1 for one descent from the starting values. More adds that many, less one, to
+                the search, each followed on all the data.
             seed: For further starts and subsamples. The same seed gives the same fit.
             progress: Show a progress bar. By default, on long fits in a terminal or notebook.
         """
         layout, rng = self._layout, np.random.default_rng(seed)
         nothing_given = np.zeros(layout.size, bool)
         starts = None if starts is None else as_count(starts, "starts")
-        rungs = self._ladder(starts, start is not None, rng)
-        if not rungs:
+        plan = self._plan(starts == 1 or start is not None, rng)
+        if plan is None:
             return self._fit_at(layout.start, nothing_given, None)
-        first = layout.draw_starts(1 + _DRAWS_PER_START * (rungs[0].descents - 1), rng)
+        packing = Energy(self._likelihood(nothing_given), layout, layout.start)
+        first = layout.draw_starts(1 + _DRAWS_PER_START * (plan.rungs[0].descents - 1), rng)
         if start is not None:
             first[0] = self._warm_start(start)
-        energies = [Energy(rung.likelihood, layout, layout.start) for rung in rungs]
-        stages = [Stage(e, *rung[1:]) for e, rung in zip(energies, rungs, strict=True)]
+        extra = layout.draw_starts(starts or 1, rng)[1:]
+
+        def stage(rung: Rung) -> Stage:
+            def objective(point: Array) -> Energy:
+                return Energy(rung.likelihood(packing.values(point)), layout, layout.start)
+
+            def fresh_starts(point: Array) -> Array:
+                own = rung.fresh_starts(packing.values(point))
+                return packing.point(np.concatenate([own, extra]) if rung is plan.rungs[-1] else own)
+
+            return Stage(objective, rung.rows, rung.descents, fresh_starts)
+
         with Progress("Fitting", progress) as bar:
-            found = search(stages, energies[0].point(first), bar)
-        return self._fit_at(energies[-1].inside(found.best.point), nothing_given, found)
+            found = search(list(map(stage, plan.rungs)), packing.point(first), plan.tolerance, bar)
+        return self._fit_at(packing.inside(found.best.point), nothing_given, found)
 
     def _warm_start(self, start: Fit | Values) -> Array:
         layout = self._layout

@@ -47,7 +47,8 @@ class Energy:
         self._unit = np.where(width > 0, 0.1 * width, 1.0)
         self._origin = layout.start[self.searched]
         self.lower, self.upper = self.point(layout.low), self.point(layout.high)
-        self.typical = 0.5 * (self.point(layout.span_low) + self.point(layout.span_high))
+        middle = 0.5 * (self.point(layout.span_low) + self.point(layout.span_high))
+        self.typical = np.where(self._positive, middle, np.nan)
 
     def point(self, values: Array) -> Array:
         own = values[..., self.searched]

@@ -16,6 +16,8 @@ _UNTHREADED_DOT = 10_000
 
 def matmul(A: Array, B: Array) -> Array:
     """A @ B, for two matrices or two stacks of matrices."""
+    if A.shape[-1] == 1:
+        return A * B
     if A.ndim > 2 or A.size * B.shape[-1] < _UNTHREADED:
         return A @ B
     gemm = blas.sgemm if A.dtype == B.dtype == np.float32 else blas.dgemm

@@ -45,7 +45,7 @@ class Predictor(ABC):
         return matmul(rng.standard_normal((count, root.shape[1])), root.T)
 
 
-class Factor(ABC):
+class Linearisable(ABC):
     """K, factorised at one set of parameter values.
 
     Attributes:
@@ -66,10 +66,12 @@ class Factor(ABC):
         """K⁻¹B, for a matrix B."""
 
     @abstractmethod
-    def inverse_diagonal(self) -> Array: ...
-
-    @abstractmethod
     def pullback(self, R: Array, *, directions: bool = False) -> Gradient: ...
+
+
+class Factor(Linearisable):
+    @abstractmethod
+    def inverse_diagonal(self) -> Array: ...
 
     @abstractmethod
     def predict(self, B: Array) -> Predictor: ...

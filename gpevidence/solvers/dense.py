@@ -15,19 +15,20 @@ from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
-from gpevidence.numerics.linalg import inner, matmul
+from gpevidence.numerics.linalg import matmul
 from gpevidence.solvers.base import Factor, Gradient, Predictor, Prepared, Solver
 
-_TILE_ROWS, _TILE_COLUMNS = 128, 1024
+_TILE_ROWS, _TILE_COLUMNS = 128, 512
 # Up to here a tile's intermediates are kept for the gradient; beyond it they are computed again.
 _MOST_ROWS_KEPT = 1000
 # Triangular products need this many queries at once to run at full speed.
 _QUERIES_AT_ONCE = 1024
+_HALVED = (80, 1200)
 _EPSILON = float(np.finfo(np.float64).eps)
 _EPSILON_32 = float(np.finfo(np.float32).eps)
 _MOST_JITTER = 1e-4
 # Float32 is used where it saves time and moves the log likelihood by less than this.
-_FEWEST_ROWS_ROUGH, _MOST_ROUNDING = 200, 0.03
+_FEWEST_ROWS_ROUGH, _MOST_ROUNDING = 200, 0.5
 
 
 class Dense(Solver):
@@ -61,8 +62,7 @@ class _Inputs(Prepared):
         """No pivot is below the noise, which bounds the rounding error in advance."""
         if len(noise) < _FEWEST_ROWS_ROUGH or not 1e-20 < noise.min() < 1e20:
             return False
-        ratios = kernel.diagonal(self.X) / noise
-        return bool(_EPSILON_32 * np.sqrt(inner(ratios, ratios)) < _MOST_ROUNDING)
+        return bool(_EPSILON_32 * np.sum(kernel.diagonal(self.X) / noise) < _MOST_ROUNDING)
 
 
 def _tiles(X: Array, dtype: type) -> Iterator[tuple[slice, slice, Pairs]]:
@@ -94,7 +94,7 @@ class _Cholesky(Factor):
         if not errors.max() < 0.1:
             raise NumericalError("The covariance matrix is singular to rounding error.")
         self.logdet = float(np.log(pivots).sum())
-        self.rounding = float(np.sqrt(inner(errors, errors)))
+        self.rounding = (2.0 if self.rough else 0.3) * float(errors.sum())
 
     def _routine(self, library: Any, name: str) -> Any:
         return getattr(library, ("s" if self.rough else "d") + name)
@@ -123,20 +123,35 @@ class _Cholesky(Factor):
     def solve(self, B: Array) -> Array:
         if self._inverse is not None:
             solution = self._routine(blas, "symm")(1.0, self._inverse, B, lower=1)
+        elif B.shape[1] <= 2 and len(B) > _TILE_ROWS:  # the matrix form first repacks all of L
+            trsv, L = self._routine(blas, "trsv"), self.L
+            solution = np.array([trsv(L, trsv(L, b, lower=1), lower=1, trans=1) for b in B.T]).T
         else:
             solution = self._routine(lapack, "potrs")(self.L, B, lower=1)[0]
         return solution.astype(np.float64, copy=False)
 
+    def _inverted(self, L: Array) -> Array:
+        """L⁻¹, overwriting L. At middling sizes halving it into products beats LAPACK's own."""
+        if not _HALVED[0] < len(L) <= _HALVED[1]:
+            return self._routine(lapack, "trtri")(L, lower=1, overwrite_c=1)[0]
+        half, trmm = len(L) // 2, self._routine(blas, "trmm")
+        L[:half, :half] = first = self._inverted(L[:half, :half].copy("F"))
+        L[half:, half:] = second = self._inverted(L[half:, half:].copy("F"))
+        corner = trmm(-1.0, first, L[half:, :half], side=1, lower=1)
+        L[half:, :half] = trmm(1.0, second, corner, lower=1, overwrite_b=1)
+        return L
+
     def inverse_diagonal(self) -> Array:
         require_memory(len(self.L), 2.1, "Leave-one-out")
-        inverse = self._routine(lapack, "trtri")(self.L, lower=1)[0].T
+        inverse = self._inverted(self.L.copy("F")).T
         return np.array([row[i:] @ row[i:] for i, row in enumerate(inverse)])
 
     def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
         """Contract W = ½(ααᵀ − K⁻¹), with α = K⁻¹R, against each partial of each tile."""
         alpha = self.solve(R)
         if self._inverse is None:
-            self._inverse = self._routine(lapack, "potri")(self.L, lower=1, overwrite_c=1)[0]
+            half = self._inverted(self.L)
+            self._inverse = self._routine(lapack, "lauum")(half, lower=1, overwrite_c=1)[0]
             del self.__dict__["L"]
         inverse, along = self._inverse.T, alpha.astype(self._dtype)
         first = np.ascontiguousarray(along[:, 0])

@@ -1,0 +1,76 @@
+"""A stand-in for searches: clusters of neighbouring rows, taken as independent of one another.
+
+It sees every row and every short lengthscale, at a small part of the exact cost.
+"""
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.kernels import Kernel, Stationary
+from gpevidence.solvers.base import Gradient, Linearisable, Prepared, Solver
+from gpevidence.solvers.dense import Dense
+
+
+class Clusters(Solver):
+    name, kind = "clusters", "approximate"
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def prepare(self, X: Array, kernel: Kernel) -> Prepared:
+        clusters = _split(scaled_inputs(X, kernel), np.arange(len(X)), self._count)
+        return _Partition(clusters, [Dense().prepare(X[rows], kernel) for rows in clusters])
+
+
+def scaled_inputs(X: Array, kernel: Kernel) -> Array:
+    """X in units of each column's shortest lengthscale or, with none, of its spread."""
+    offsets = X - X[0]
+    shortest = np.full(X.shape[1], np.inf)
+    for node in kernel.walk():
+        if isinstance(node, Stationary):
+            columns = node.positions(X.shape[1])
+            shortest[columns] = np.minimum(shortest[columns], node.lengthscale)
+    unit = np.where(shortest < np.inf, shortest, offsets.std(axis=0))
+    return offsets / np.where(unit > 0, unit, 1)
+
+
+def _split(Z: Array, rows: Array, count: int) -> list[Array]:
+    """Halve along the direction of greatest spread, again and again."""
+    if count == 1:
+        return [rows]
+    centred = Z[rows] - Z[rows].mean(axis=0)
+    along = centred[:, centred.std(axis=0).argmax()]
+    for _ in range(3):
+        direction = np.einsum("ij,i", centred, along)
+        along = np.einsum("ij,j", centred, direction / (np.abs(direction).max() or 1))
+    order, left = rows[along.argsort(kind="stable")], count // 2
+    cut = len(rows) * left // count
+    return _split(Z, order[:cut], left) + _split(Z, order[cut:], count - left)
+
+
+class _Partition(Prepared):
+    def __init__(self, clusters: list[Array], parts: list[Prepared]) -> None:
+        self._clusters, self._parts = clusters, parts
+
+    def factor(self, kernel: Kernel, noise: Array, **options: bool) -> Linearisable:
+        each = zip(self._clusters, self._parts, strict=True)
+        factors = [part.factor(kernel, noise[rows], **options) for rows, part in each]
+        return _BlockDiagonal(self._clusters, factors)
+
+
+class _BlockDiagonal(Linearisable):
+    def __init__(self, clusters: list[Array], factors: list[Linearisable]) -> None:
+        self._each = list(zip(clusters, factors, strict=True))
+        self._back = np.concatenate(clusters).argsort()
+        self.logdet = sum(factor.logdet for factor in factors)
+        self.rounding = sum(factor.rounding for factor in factors)
+        self.rough = any(factor.rough for factor in factors)
+
+    def solve(self, B: Array) -> Array:
+        return np.concatenate([factor.solve(B[rows]) for rows, factor in self._each])[self._back]
+
+    def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
+        parts = [factor.pullback(R[rows], directions=directions) for rows, factor in self._each]
+        kernel, noise, pushed = zip(*parts, strict=True)
+        pushed = np.concatenate(pushed)[self._back] if directions else None
+        return Gradient(np.sum(kernel, axis=0), np.concatenate(noise)[self._back], pushed)
