@@ -53,7 +53,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         X: ArrayLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        y_error: ArrayLike | None = None,
+        y_error: Any = None,
     ) -> Self:
         """`sample_weight` divides the noise, and zero drops a row. `y_error` is as in `GP`."""
         _refuse_masked(X, y)
@@ -82,8 +82,13 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return compute(self.fit_)
         return tuple(np.stack(part, axis) for part in zip(*map(compute, self.fit_), strict=True))
 
-    def _queries(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
+    def _queries(self, X: Any) -> Array:
+        # scikit-learn's checks take longer than predicting a row, and the fit checks plain arrays.
+        unnamed = hasattr(self, "fit_") and not hasattr(self, "feature_names_in_")
+        plain = unnamed and type(X) is np.ndarray and X.dtype == float and X.size
+        if plain and X.shape[1:] == (self.n_features_in_,):
+            return X
+        check_is_fitted(self, "fit_")
         _refuse_masked(X)
         return validate_data(self, X, reset=False)
 

@@ -12,12 +12,13 @@ from gpevidence.checks.arrays import (
 from gpevidence.checks.errors import NumericalError, TooLargeError
 from gpevidence.checks.immutable import Immutable
 from gpevidence.checks.memory import require_memory
-from gpevidence.checks.options import as_choice, as_count
+from gpevidence.checks.options import Seed, as_choice, as_count
 
 __all__ = [
     "Array",
     "Immutable",
     "NumericalError",
+    "Seed",
     "TooLargeError",
     "as_choice",
     "as_count",

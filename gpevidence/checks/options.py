@@ -2,6 +2,11 @@
 
 from collections.abc import Collection
 from numbers import Integral
+from typing import TypeAlias
+
+import numpy as np
+
+Seed: TypeAlias = "int | np.random.Generator | None"
 
 
 def as_choice(value: object, name: str, choices: Collection[str]) -> str:

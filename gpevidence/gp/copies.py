@@ -15,36 +15,53 @@ from gpevidence.checks import Array
 _COARSE = 0.1
 # Ties are copies if so many would be this unlikely, even at thrice the estimated odds of a tie.
 _SIGNIFICANCE, _ODDS_ALLOWANCE = 0.01, 3.0
+# Values that agree to this share of their size, and of their column's range, are the same value:
+# a copy may have been through single precision, and no kernel could tell the two apart.
+_SAME_INPUT, _SAME_OUTPUT = 1e-7, 1e-6
 
 
 class Repeats(NamedTuple):
     """What the data say about their repeated rows.
 
     Attributes:
-        twin: For each row, the first row that is exactly like it.
+        order: Sorts the rows by their values alone.
+        twin: For each row, the first in that order that is like it.
+        conflict: Two rows with the very same input, no error bars and different y, if any.
         are_copies: Whether there are more ties than chance explains.
-        conflict: Two rows with the same input and different y, if there are any.
         noise_floor: Where ties would let the noise fall to 0, the variance of y's rounding.
     """
 
+    order: Array
     twin: Array
+    conflict: Array | None
     are_copies: bool = False
-    conflict: tuple[int, int] | None = None
     noise_floor: float = 0.0
 
 
-def find_repeats(X: Array, y: Array, y_error: Array, order: Array) -> Repeats:
-    """`order` sorts the rows by X, then y, then y_error."""
-    X, y, y_error = X[order], y[order], y_error[order]
-    new_input = np.r_[True, (X[1:] != X[:-1]).any(axis=1)]
+def _snapped(values: Array, tolerance: float) -> Array:
+    """Each value, or the least of those that it is the same as."""
+    distinct, index = np.unique(values, return_inverse=True)
+    apart = np.diff(distinct) > tolerance * np.minimum(np.abs(distinct[1:]), np.ptp(distinct))
+    first = np.r_[True, apart]
+    return distinct[first][np.cumsum(first) - 1][index]
+
+
+def find_repeats(X: Array, y: Array, y_error: Array, weights: Array) -> Repeats:
+    inputs = np.array([_snapped(column, _SAME_INPUT) for column in X.T])
+    outputs = _snapped(y, _SAME_OUTPUT)
+    order = np.lexsort((y, *X.T, -weights, y_error, outputs, *inputs[::-1]))
+    X, inputs, y, y_error = X[order], inputs[:, order], outputs[order], y_error[order]
+    new_input = np.r_[True, (inputs[:, 1:] != inputs[:, :-1]).any(axis=0)]
     new_value = new_input | np.r_[True, y[1:] != y[:-1]]
     new_row = new_value | np.r_[True, y_error[1:] != y_error[:-1]]
     twin = np.empty_like(order)
     twin[order] = order[new_row][np.cumsum(new_row) - 1]
     differing = np.flatnonzero(new_value & ~new_input)
-    conflict = (int(order[differing[0] - 1]), int(order[differing[0]])) if len(differing) else None
+    same_place = (X[differing] == X[differing - 1]).all(axis=1)
+    clash = differing[same_place & (y_error[differing] + y_error[differing - 1] == 0)]
+    repeats = Repeats(order, twin, order[[clash[0] - 1, clash[0]]] if len(clash) else None)
     if new_row.all():
-        return Repeats(twin, conflict=conflict)
+        return repeats
 
     group, tie = np.cumsum(new_input) - 1, np.cumsum(new_value) - 1
     sizes, tie_sizes = np.bincount(group), np.bincount(tie)
@@ -53,19 +70,19 @@ def find_repeats(X: Array, y: Array, y_error: Array, order: Array) -> Repeats:
 
     # One estimate of the chance of a tie: how many of the other inputs have the same y.
     levels, level, inputs = np.unique(y[new_value], return_inverse=True, return_counts=True)
-    chance = np.average((inputs[level] - 1) / max(len(sizes) - 1, 1), weights=tied_pairs)
+    chance = float(np.average((inputs[level] - 1) / max(len(sizes) - 1, 1), weights=tied_pairs))
     step = np.diff(levels).min() if len(levels) > 1 else 0.0
-    if conflict:
+    if len(differing):
         # Another: the step between values of y, against the spread of replicates that differ.
         deviations = y - (np.bincount(group, y - y[0]) / sizes + y[0])[group]
         spread = np.sqrt(np.sum(sizes[group] * deviations**2) / (pairs - tied))
         chance = max(chance, min(1.0, step / (spread * np.sqrt(2 * np.pi))))
         if chance >= _COARSE:
-            return Repeats(twin, conflict=conflict)
+            return repeats
 
     from scipy.special import bdtrc
 
     generous = _ODDS_ALLOWANCE * chance / (1 + (_ODDS_ALLOWANCE - 1) * chance)
     if bdtrc(tied - 1, pairs, generous) < _SIGNIFICANCE:
-        return Repeats(twin, True, conflict)
-    return Repeats(twin, False, conflict, 0.0 if conflict else step**2 / 12)
+        return repeats._replace(are_copies=True)
+    return repeats if len(differing) else repeats._replace(noise_floor=step**2 / 12)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, NumericalError, as_count, as_queries, as_row_values
+from gpevidence.checks import Array, NumericalError, Seed, as_count, as_queries, as_row_values
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.notes import data_notes, irrelevant_columns
 from gpevidence.gp.prediction import Prediction
@@ -15,13 +15,13 @@ from gpevidence.inference.search import Search
 from gpevidence.model import Energy, Fit
 from gpevidence.numerics.linalg import matmul, solve_positive, square_root
 from gpevidence.parameters import Slot
+from gpevidence.solvers import Factor, Linearisable, jitter_floor
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
 
 # Rows³ × parameters, up to which standard errors come from the exact Hessian in about a second.
 _CHEAP_HESSIAN = 2e10
-_NOISE_FLOOR = 10 * np.finfo(float).eps
 
 
 class GPFit(Fit):
@@ -34,7 +34,11 @@ class GPFit(Fit):
     """
 
     def __init__(
-        self, model: "GP", likelihood: MarginalLikelihood, values: Array, search: Search | None
+        self,
+        model: "GP",
+        likelihood: MarginalLikelihood[Factor],
+        values: Array,
+        search: Search | None,
     ) -> None:
         structure, layout = likelihood.structure, likelihood.structure.layout
         self.model, self._rows, self._trend = model, likelihood.rows, likelihood.trend
@@ -45,7 +49,9 @@ class GPFit(Fit):
         super().__init__(layout, values, solution.log_likelihood(), search)
         self.kernel, self.jitter = structure.kernel_at(values), solution.factor.jitter
         self._noise = float(values[structure.noise_entry])
-        self._predictor = solution.factor.predict(np.column_stack([solution.residual, self._trend.H]))
+        self._predictor = solution.factor.predict(
+            np.column_stack([solution.residual, self._trend.H])
+        )
 
         # A square root of the covariance of the mean's coefficients, which is 0 if they are fixed.
         precision, entries = solution.precision, structure.mean_entries
@@ -58,12 +64,12 @@ class GPFit(Fit):
         self._mean_root = root
 
     @staticmethod
-    def _floor_noise(likelihood: MarginalLikelihood, values: Array) -> bool:
+    def _floor_noise(likelihood: MarginalLikelihood[Factor], values: Array) -> bool:
         """Raise a fitted noise to the rounding error of K, which the search had stood in for it."""
         structure, rows = likelihood.structure, likelihood.rows
         layout, entry = structure.layout, structure.noise_entry
         diagonal = structure.kernel_at(values).diagonal(rows.X)
-        floor = _NOISE_FLOOR * len(diagonal) * np.mean(diagonal * rows.weights)
+        floor = jitter_floor(len(diagonal)) * np.mean(diagonal * rows.weights)
         floored = bool(layout.free[entry] and values[entry] < floor < layout.high[entry])
         if floored:
             values[entry] = floor
@@ -92,7 +98,7 @@ class GPFit(Fit):
         A new observation has weight 1 and no error bar, unless `weights` and `y_error` say so.
         """
         X = self._queries(X)
-        noise = self._noise
+        noise: Any = self._noise
         if weights is not None:
             with np.errstate(divide="ignore"):
                 noise = noise and noise / as_row_values(weights, "weights", len(X))
@@ -104,7 +110,7 @@ class GPFit(Fit):
             errors = self._mean_errors(basis, means)
             if joint is not None:
                 joint += matmul(errors, errors.T)
-            variance += np.einsum("ij,ij->i", errors, errors)
+            variance += np.vecdot(errors, errors)
             return Prediction(self._mean(basis, means), _finite(variance), noise, joint)
 
     def predict_mean(self, X: ArrayLike) -> Array:
@@ -113,9 +119,7 @@ class GPFit(Fit):
         with np.errstate(all="ignore"):
             return self._mean(self._trend.basis(X), self._predictor.means(X))
 
-    def sample(
-        self, X: ArrayLike, size: int = 1, *, seed: int | None = 0, latent: bool = True
-    ) -> Array:
+    def sample(self, X: ArrayLike, size: int = 1, *, seed: Seed = 0, latent: bool = True) -> Array:
         """Paths of the function, of shape (size, rows). With `latent=False` they include noise."""
         X, size, rng = self._queries(X), as_count(size, "size"), np.random.default_rng(seed)
         with np.errstate(all="ignore"):
@@ -147,22 +151,27 @@ class GPFit(Fit):
             noise[dropped] = self._noise + data.given.y_error[dropped] ** 2
         return Prediction(mean, variance, noise)
 
-    @property
-    def irrelevant_columns(self) -> list[int | str]:
-        """The columns that the fit makes no use of, by name if X had names."""
-        model = self.model
-        unused = irrelevant_columns(model._binding, model._structure, self._rows.X, self._values, self._curvature)
-        return [self._column(index) for index in unused]
+    @cached_property
+    def irrelevant_columns(self) -> tuple[int | str, ...]:
+        """Each column that the fit would lose less than a nat without, by name if X had names."""
+        binding = self.model._binding
+        unused = irrelevant_columns(binding, self._profile, self._values, self._curvature)
+        return tuple(self._column(index) for index in unused)
 
     def _column(self, index: int) -> int | str:
         names = self.model._data.names
         return names[index] if names else index
 
     @cached_property
+    def _profile(self) -> MarginalLikelihood[Linearisable]:
+        model = self.model
+        return MarginalLikelihood(
+            model._structure, self._rows, model._prepared.trial, solve_mean=True
+        )
+
+    @cached_property
     def _energy(self) -> Energy:
-        structure = self.model._structure
-        likelihood = MarginalLikelihood(structure, self._rows, solve_mean=True, searching=True)
-        return Energy(likelihood, self._layout, self._values)
+        return Energy(self._profile, self._layout, self._values)
 
     @property
     def _hessian_is_cheap(self) -> bool:
@@ -178,7 +187,7 @@ class GPFit(Fit):
     @cached_property
     def _variances(self) -> Array:
         variances = super()._variances
-        if (solved := self._energy.likelihood.solved).any():
+        if (solved := self._profile.solved).any():
             variances[solved] += np.square(self._trend.to_natural @ self._mean_root).sum(axis=1)
         return variances
 
@@ -205,9 +214,9 @@ class GPFit(Fit):
         yield f"Kernel: {self.model._binding.formula}."
         yield from super()._notes()
         if not self.model._spare_rows:
-            yield "The mean alone fits so few rows exactly, so they cannot tell the other parameters."
+            yield "The mean alone fits these few rows, so they cannot tell the other parameters."
         if unused := self.irrelevant_columns:
-            yield f"Irrelevant columns, which the fit makes no use of: {', '.join(map(str, unused))}."
+            yield f"Irrelevant columns, each worth less than a nat: {', '.join(map(str, unused))}."
         yield from data_notes(self.model._data)
         if self.jitter:
             yield (

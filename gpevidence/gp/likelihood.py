@@ -4,18 +4,22 @@ It is written once, above the solver seam.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.gp.mean import Trend
 from gpevidence.gp.observations import Rows
+from gpevidence.kernels import Kernel
 from gpevidence.kernels.binding import KernelMap
 from gpevidence.model import LogLikelihood
 from gpevidence.numerics.linalg import inner, matmul, solve_positive
 from gpevidence.parameters import Layout
-from gpevidence.solvers import Factor, Solver
+from gpevidence.solvers import Linearisable, Solver
+
+F = TypeVar("F", bound=Linearisable, covariant=True)
 
 
 class Structure(NamedTuple):
@@ -37,7 +41,7 @@ class Structure(NamedTuple):
     scale_entries: Array
 
 
-class Solution(NamedTuple):
+class Solution(NamedTuple, Generic[F]):
     """K factorised, and the mean found.
 
     Attributes:
@@ -46,7 +50,7 @@ class Solution(NamedTuple):
         solved_basis, precision: K⁻¹H and HᵀK⁻¹H, for the mean's basis H.
     """
 
-    factor: Factor
+    factor: F
     correction: Array
     residual: Array
     alpha: Array
@@ -60,32 +64,30 @@ class Solution(NamedTuple):
         return -0.5 * (misfit + volume) - self.factor.penalty
 
 
-class MarginalLikelihood:
+class MarginalLikelihood(Generic[F]):
     """The likelihood of some rows. It can solve for the mean, and for the scale of K."""
 
     def __init__(
         self,
         structure: Structure,
         rows: Rows,
+        factorise: Callable[[Kernel, Array, bool], F],
         *,
         solve_mean: bool = False,
         solve_scale: bool = False,
-        searching: bool = False,
-        near: Array | None = None,
     ) -> None:
-        self.structure, self.rows, self._searching = structure, rows, searching
+        self.structure, self.rows, self._factorise = structure, rows, factorise
         self._solve_mean = solve_mean and structure.mean_is_plain
         self._scaled = structure.scale_entries if solve_scale else np.zeros(0, int)
         self.solved = np.zeros(structure.layout.size, bool)
         self.solved[structure.mean_entries] = self._solve_mean
         self.trend = Trend(structure.mean, rows.X, rows.y)
         self._columns = np.asfortranarray(np.column_stack([self.trend.residual, self.trend.H]))
-        self._prepared = structure.solver.prepare(rows.X, structure.kernel_at(structure.layout.start if near is None else near))
 
-    def solve(self, values: Array, rough: bool = False) -> Solution:
+    def solve(self, values: Array, rough: bool = False) -> Solution[F]:
         structure, H = self.structure, self.trend.H
         kernel, noise = structure.kernel_at(values), self.rows.noise(values[structure.noise_entry])
-        factor = self._prepared.factor(kernel, noise, searching=self._searching, rough=rough)
+        factor = self._factorise(kernel, noise, rough)
         solved = factor.solve(self._columns)
         products = matmul(H.T, solved)
         if self._solve_mean:
@@ -96,7 +98,7 @@ class MarginalLikelihood:
         residual, alpha = matmul(self._columns, mixture)[:, 0], matmul(solved, mixture)[:, 0]
         return Solution(factor, correction, residual, alpha, solved[:, 1:], products[:, 1:])
 
-    def with_mean(self, values: Array, solution: Solution) -> Array:
+    def with_mean(self, values: Array, solution: Solution[Linearisable]) -> Array:
         values = values.copy()
         if self._solve_mean:
             values[self.structure.mean_entries] = self.trend.natural(solution.correction)
@@ -120,11 +122,15 @@ class MarginalLikelihood:
         return LogLikelihood(value, values, slopes, factor.rounding, factor.rough)
 
     def _slopes(
-        self, solution: Solution, scale: float, stretch: Array, curvature: bool
+        self, solution: Solution[Linearisable], scale: float, stretch: Array, curvature: bool
     ) -> tuple[Array, Array | None]:
         """The gradient, and the average information ½ VᵀK⁻¹V, where Vᵢ = ∂K/∂θᵢ·α."""
         structure, factor, weights = self.structure, solution.factor, self.rows.weights
-        selection, noise, mean = structure.kernel_at.selection, structure.noise_entry, structure.mean_entries
+        selection, noise, mean = (
+            structure.kernel_at.selection,
+            structure.noise_entry,
+            structure.mean_entries,
+        )
         root = math.sqrt(scale)
         pulled = factor.pullback(solution.residual[:, None] / root, directions=curvature)
         gradient = pulled.kernel @ selection

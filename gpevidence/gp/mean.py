@@ -53,7 +53,7 @@ class Trend:
 
     def at(self, H: Array, correction: Array) -> Array:
         """The mean on rows of the basis, for coefficients that correct the least squares fit."""
-        return self._offset + np.einsum("ij,j", H, self._rough + correction)
+        return self._offset + np.vecdot(H, self._rough + correction)
 
     @property
     def to_natural(self) -> Array:

@@ -1,5 +1,7 @@
 """Gaussian process regression: the model."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,7 +18,7 @@ from gpevidence.kernels.base import check_is_kernel
 from gpevidence.kernels.binding import Binding, KernelMap
 from gpevidence.model import Model, Plan
 from gpevidence.parameters import Layout, Slot, Value, given_value
-from gpevidence.solvers import choose_solver
+from gpevidence.solvers import Factor, choose_solver
 
 
 class GP(Model[GPFit]):
@@ -56,7 +58,11 @@ class GP(Model[GPFit]):
         self.X, self.y = data.given.X, data.given.y
         rows = data.rows
         noise_free = given_value(noise) == 0
-        if noise_free and data.conflict and not any(isinstance(k, White) for k in self.kernel.walk()):
+        if (
+            noise_free
+            and data.conflict
+            and not any(isinstance(k, White) for k in self.kernel.walk())
+        ):
             raise ValueError(
                 f"noise is 0, but rows {data.conflict[0]} and {data.conflict[1]} have the same X "
                 "and different y. Leave noise to be fitted, or give y_error."
@@ -87,10 +93,11 @@ class GP(Model[GPFit]):
             _entries(scaling if all(slot.plain for slot in scaling) else []),
         )
         self._spare_rows = len(rows.y) - trend.H.shape[1] * self._structure.mean_is_plain
-        self._at_given_mean = MarginalLikelihood(self._structure, rows)
-        self._at_best_mean = MarginalLikelihood(self._structure, rows, solve_mean=True)
+        self._prepared = self._structure.solver.prepare(rows.X, kernel_at(layout.start))
+        exact = partial(MarginalLikelihood, self._structure, rows, self._prepared.factor)
+        self._at_given_mean, self._at_best_mean = exact(), exact(solve_mean=True)
 
-    def _likelihood(self, given: Array) -> MarginalLikelihood:
+    def _likelihood(self, given: Array) -> MarginalLikelihood[Factor]:
         named = [s.name for s in self._layout.slots if s.name.startswith("mean.")]
         missing = [name for name in named if not given[self._layout[name].where].all()]
         if 0 < len(missing) < len(named):

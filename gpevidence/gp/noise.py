@@ -18,7 +18,9 @@ def checked_noise(noise: Value) -> Any:
             "deviations as y_error, or relative precisions as weights."
         )
     if number is not None and number < 0:
-        raise ValueError(f"noise is {number}, but it is a variance. Give 0 or more, or None to fit it.")
+        raise ValueError(
+            f"noise is {number}, but it is a variance. Give 0 or more, or None to fit it."
+        )
     if number == 0 and (not isinstance(noise, Parameter) or noise.fixed):
         return Parameter(0.0, fixed=True)
     return checked_value(noise, "noise")
@@ -34,4 +36,6 @@ def noise_request(noise: Value, variance: float, data: Observations) -> Request:
         meaning = "y_error is all the noise there is"
     meanings = (meaning, "y is all noise")
     span = (max(1e-3 * size, low), max(0.5 * size, low))
-    return Request("noise", noise, Guide(max(0.1 * size, low), span, (low, 1e6 * size), meanings=meanings))
+    return Request(
+        "noise", noise, Guide(max(0.1 * size, low), span, (low, 1e6 * size), meanings=meanings)
+    )

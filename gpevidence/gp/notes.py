@@ -1,38 +1,57 @@
 """What a Gaussian process's summary has to say about its data."""
 
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from gpevidence.checks import Array
-from gpevidence.gp.likelihood import Structure
+from gpevidence.checks import Array, NumericalError
+from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.observations import Observations
 from gpevidence.kernels import Constant, White
 from gpevidence.kernels.binding import Binding
 
-# Dropping a column costs about an eighth of the curvature in its log lengthscale, in nats.
-_UNFELT = 4.0
+# Curvatures in a log lengthscale: a column is surely unused below the first, and used above the
+# second. Between them it is dropped on trial, and is irrelevant if that costs less than a nat.
+_UNFELT, _FELT, _NEGLIGIBLE = 1e-2, 10.0, 1.0
 
 
 def irrelevant_columns(
-    binding: Binding, structure: Structure, X: Array, values: Array, curvature: Array
+    binding: Binding, likelihood: MarginalLikelihood[Any], values: Array, curvature: Array
 ) -> list[int]:
-    """Columns that each kernel given them ignores: its lengthscale along them is beyond the
-    plausible range, and the likelihood hardly feels it."""
-    layout, width = structure.layout, X.shape[1]
-    faded = (curvature < _UNFELT) & (values > 0.5 * layout.span_high)
-    unfelt = {
-        id(use.node): faded[layout[use.request.name].where]
-        for use in binding.uses
-        if use.key == "lengthscale" and use.key in use.node.per_column_names
-    }
-    offered, used = np.zeros(width, bool), np.full(width, structure.mean == "linear")
+    """The columns that every kernel given them could ignore at no real cost."""
+    layout, width = likelihood.structure.layout, likelihood.rows.X.shape[1]
+    entries: dict[int, list[int]] = {}
+    used = set(range(width) if likelihood.structure.mean == "linear" else ())
     for node in binding.kernel.walk():
         if node.parameter_names and not isinstance(node, Constant | White):
-            columns = node.positions(width)
-            offered[columns] = True
-            used[columns] |= np.logical_not(unfelt.get(id(node), False))
-    return np.flatnonzero(offered & ~used).tolist()
+            columns = node.positions(width).tolist()
+            if "lengthscale" not in node.per_column_names:
+                used.update(columns)
+                continue
+            where = layout[f"{binding.label(node)}.lengthscale"].where
+            own = np.broadcast_to(np.arange(where.start, where.stop), len(columns))
+            for column, entry in zip(columns, own, strict=True):
+                entries.setdefault(column, []).append(entry)
+
+    @cache
+    def value_without(*dropped: int) -> float:
+        trial = values.copy()
+        trial[list(dropped)] = 1e6 * layout.span_high[list(dropped)]
+        try:
+            return likelihood(trial).value
+        except NumericalError:
+            return -np.inf
+
+    def unused(own: list[int]) -> bool:
+        felt = curvature[own].max()
+        if felt > _FELT:
+            return False
+        faded = felt < _UNFELT and (values[own] >= layout.span_high[own]).all()
+        return bool(faded or value_without() - value_without(*own) < _NEGLIGIBLE)
+
+    return sorted(column for column, own in entries.items() if column not in used and unused(own))
 
 
 def data_notes(data: Observations) -> Iterator[str]:
@@ -51,4 +70,4 @@ def data_notes(data: Observations) -> Iterator[str]:
         reason = "as asked" if data.copies == "keep" else "y is coarse enough to tie by chance"
         yield f"{rows(data.tied)} another exactly. All rows count ({reason})."
     if data.noise_floor:
-        yield f"So a fitted noise is kept above {data.noise_floor:.3g}, the variance of y's rounding."
+        yield f"A fitted noise is kept above {data.noise_floor:.3g}, that of rounding y."

@@ -19,7 +19,8 @@ class Rows(NamedTuple):
     weights: Array
 
     def take(self, rows: Array) -> "Rows":
-        return Rows(*(column[rows] for column in self))
+        # Column-major, since kernels work on X a column at a time.
+        return Rows(*(np.asfortranarray(column[rows]) for column in self))
 
     def noise(self, variance: float) -> Array:
         return variance / self.weights + self.y_error**2
@@ -58,14 +59,16 @@ class Observations:
         for name, array in (("X", given.X), ("y", given.y)):
             spread = np.ptp(array, axis=0)
             if np.any((spread > 0) & (spread < _SMALLEST_SPREAD)):
-                raise ValueError(f"{name} varies by less than {_SMALLEST_SPREAD}. Change its units.")
+                raise ValueError(
+                    f"{name} varies by less than {_SMALLEST_SPREAD}. Change its units."
+                )
         used = np.flatnonzero(given.weights > 0)
         if not len(used):
             raise ValueError("weights are all zero, which leaves no rows. Give some a weight.")
 
         rows = given.take(used)
-        order = np.lexsort((-rows.weights, rows.y_error, rows.y, *rows.X.T[::-1]))
-        repeats = find_repeats(rows.X, rows.y, rows.y_error, order)
+        repeats = find_repeats(*rows)
+        order = repeats.order
         merge = copies == "merge" or (copies == "auto" and repeats.are_copies)
         first = repeats.twin == np.arange(len(used))
         kept = order[first[order]] if merge else order
@@ -76,9 +79,7 @@ class Observations:
             self.place[used] = self.place[used[repeats.twin]]
         self.merged = len(used) - len(kept)
         self.tied = int(np.count_nonzero(~first)) - self.merged
-        self.conflict = None
-        if repeats.conflict and not rows.y_error[list(repeats.conflict)].any():
-            self.conflict = sorted(used[list(repeats.conflict)].tolist())
+        self.conflict = None if repeats.conflict is None else sorted(used[repeats.conflict])
         self.noise_floor = 0.0
         if copies == "auto" and not rows.y_error.any():
             self.noise_floor = repeats.noise_floor * float(rows.weights.min())

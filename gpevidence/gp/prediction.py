@@ -45,7 +45,7 @@ class Prediction(Immutable):
         return self._covariance_with(self.latent_std)
 
     def quantile(self, q: ArrayLike, *, latent: bool = False) -> Array:
-        """The value that each row falls below with probability q; a row of them for each of many q."""
+        """The value that each row falls below with probability q. Several q give a row each."""
         from scipy.special import ndtri
 
         std = self.latent_std if latent else self.std
@@ -74,5 +74,5 @@ class Prediction(Immutable):
 def _probability(value: ArrayLike, name: str) -> Array:
     array = as_numbers(value, name)
     if not ((array > 0) & (array < 1)).all():
-        raise ValueError(f"{name} is {value}. It must lie between 0 and 1, as 0.95 does.")
+        raise ValueError(f"{name} is {value!r}. It must lie between 0 and 1, as 0.95 does.")
     return array

@@ -89,7 +89,9 @@ class Descent:
                 if done and step.length < 0.5 and step.gain > here.rounding:
                     self.point = step.target
                 break
-            rough = not exact or (here.rough and not (coarse and (done or step.gain < _NEARLY_DONE)))
+            rough = not exact or (
+                here.rough and not (coarse and (done or step.gain < _NEARLY_DONE))
+            )
             there = visit(step.target, rough, np.inf if done else here.energy + here.rounding)
             if there is None:
                 self._radius = 0.25 * min(self._radius, step.length)

@@ -1,4 +1,4 @@
-"""Global minimisation: many starts on a cheap stand-in, the best few carried up to the objective."""
+"""Global minimisation: many starts on a cheap stand-in, the best carried up to the objective."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -37,7 +37,9 @@ def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: P
         progress.describe(f"stage {number + 1} of {len(stages)}")
         objective, last = stage.objective(candidates[0]), stage is stages[-1]
         run = partial(_run, objective, stage.rows, on_step=progress.step)
-        race = partial(run, tolerance=_RACING_TOLERANCE if last else _STAND_IN_TOLERANCE, exact=False)
+        race = partial(
+            run, tolerance=_RACING_TOLERANCE if last else _STAND_IN_TOLERANCE, exact=False
+        )
         kept = 0 if number else 1
         candidates[kept:] = _best(objective, stage.rows, candidates[kept:], stage.descents - kept)
         leader = race(Descent(candidates[0]))

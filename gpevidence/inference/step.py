@@ -24,6 +24,7 @@ _LEAST_LEFT = 1e-2
 # A step across more than this many squared standard errors says little of the curvature here.
 _LOCAL = 20.0
 
+
 class State(NamedTuple):
     point: Array
     energy: float
@@ -47,9 +48,13 @@ def propose(objective: Objective, here: State, history: Sequence[State], radius:
     k, units = np.full(len(x), 1e-9), np.ones(len(x))
     if here.curvature is not None:
         diagonal = np.maximum(here.curvature.diagonal(), 1e-30)
-        k += (1.0 * (x < objective.typical) - 2.0 * (x > objective.typical)) / (1 + diagonal / _HALF_FADED)
+        k += (1.0 * (x < objective.typical) - 2.0 * (x > objective.typical)) / (
+            1 + diagonal / _HALF_FADED
+        )
         # Coming back, a faded parameter may go as far as it takes to matter again.
-        units = np.where(gradient * k < -1e-8 * np.abs(gradient), np.maximum(1, diagonal**-0.5), 1.0)
+        units = np.where(
+            gradient * k < -1e-8 * np.abs(gradient), np.maximum(1, diagonal**-0.5), 1.0
+        )
 
     def local(point: Array) -> Array:
         return np.expm1((k * (point - x)).clip(-30, 30)) / k
@@ -58,7 +63,10 @@ def propose(objective: Objective, here: State, history: Sequence[State], radius:
     metric = _metric(here, secants)
     down, up = local(np.minimum(objective.lower, x)), local(np.maximum(objective.upper, x))
     farthest = (_LEAST_LEFT - 1) / k
-    down, up = np.where(k > 0, np.maximum(down, farthest), down), np.where(k < 0, np.minimum(up, farthest), up)
+    down, up = (
+        np.where(k > 0, np.maximum(down, farthest), down),
+        np.where(k < 0, np.minimum(up, farthest), up),
+    )
 
     # |gradient|/reach on the diagonal keeps each step near its reach, and vanishes at the optimum.
     damping = np.abs(gradient) / (radius * units) + 1e-10 * np.abs(metric.diagonal()) + 1e-30

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,7 +46,8 @@ class Kernel(Immutable, ABC):
         self.parts = tuple(parts)
         self.columns = _checked_columns(columns)
         self.name = name
-        self._indices: Array | None = None
+        self._indices: Array | None = None  # these two are set on meeting the data
+        self._position = 0
         self._depth: int = 1 + max((part._depth for part in parts), default=0)
         if self._depth > DEEPEST:
             raise ValueError(f"The kernel is nested more than {DEEPEST} deep. Multiply it out.")
@@ -104,7 +105,7 @@ class Kernel(Immutable, ABC):
     def __rmul__(self, other: "float | Parameter") -> "Kernel":
         return self._scaled(other) or Product(_as_kernel(other), self)
 
-    def _scaled(self, factor: object) -> Self | None:
+    def _scaled(self, factor: object) -> "Kernel | None":
         """This kernel with a number folded into its variance, where that can be done."""
         return None
 
@@ -159,7 +160,7 @@ class Formula(Kernel):
         wanted = self.ard if self.ard is not None else value is None or np.size(value) > 1
         return survey.width > 1 and wanted
 
-    def _scaled(self, factor: object) -> Self | None:
+    def _scaled(self, factor: object) -> "Kernel | None":
         if not isinstance(factor, Real) or isinstance(self.variance, Parameter):
             return None
         number = checked_value(float(factor), "A kernel's factor")
@@ -194,7 +195,7 @@ class Product(Kernel):
     def diagonal(self, X: Array) -> Array:
         return np.prod([part.diagonal(X) for part in self.parts], axis=0)
 
-    def _scaled(self, factor: object) -> Self | None:
+    def _scaled(self, factor: object) -> "Kernel | None":
         scaled = self.parts[0]._scaled(factor)
         return scaled and self._replace(parts=(scaled, *self.parts[1:]))
 
@@ -213,7 +214,8 @@ def check_is_kernel(kernel: object, name: str) -> None:
 def _as_kernel(operand: Any) -> Kernel:
     from gpevidence.kernels.elementary import Constant
 
-    return Constant(operand) if isinstance(operand, Real | Parameter) else operand
+    is_value: bool = isinstance(operand, Real | Parameter)
+    return Constant(operand) if is_value else operand
 
 
 def _flattened(kernels: Sequence[Kernel], kind: type[Kernel]) -> list[Kernel]:

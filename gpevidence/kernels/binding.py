@@ -41,13 +41,17 @@ class Binding:
     """
 
     def __init__(self, kernel: Kernel, X: Array, y: Array, variance: float, names: Names) -> None:
-        self.kernel = _located(kernel, X.shape[1], names)
+        self.kernel = _located(kernel, X.shape[1], names, count())
         self._labels = _labels(self.kernel)
         self.uses = list(self._visit(self.kernel, Survey(X, y, count()), variance, True, False))
 
     @property
     def requests(self) -> list[Request]:
         return [use.request for use in self.uses if not use.hidden]
+
+    def label(self, node: Kernel) -> str:
+        """The stem of a node's parameter names."""
+        return self._labels[node._position]
 
     @property
     def formula(self) -> str:
@@ -62,7 +66,7 @@ class Binding:
             sums = (isinstance(part, Sum) for part in node.parts)
             return " * ".join(f"({p})" if s else p for p, s in zip(parts, sums, strict=True))
         details = ", ".join(parts or [type(node).__name__] * bool(node.name))
-        return self._labels[id(node)] + (f"({details})" if details else "")
+        return self.label(node) + (f"({details})" if details else "")
 
     def _visit(
         self, node: Kernel, survey: Survey, size: float, scales: bool, held: bool
@@ -72,7 +76,9 @@ class Binding:
             carrier = max(node.parts, key=_claim)
             for part in node.parts:
                 own = part is carrier
-                yield from self._visit(part, survey, size if own else 1, scales and own, held or not own)
+                yield from self._visit(
+                    part, survey, size if own else 1, scales and own, held or not own
+                )
             return
         fineness = _fineness(node) if isinstance(node, Sum) else [0.0] * len(node.parts)
         for rank, (part, fine) in enumerate(zip(node.parts, fineness, strict=True)):
@@ -89,7 +95,7 @@ class Binding:
                 if held and not isinstance(value, Parameter):
                     hidden = value is None
                     value = Parameter(guide.start if hidden else value, fixed=True)
-            request = Request(f"{self._labels[id(node)]}.{key}", value, guide)
+            request = Request(f"{self.label(node)}.{key}", value, guide)
             partials = survey.width if key in node.per_column_names else np.size(guide.start)
             yield Use(node, key, request, partials, scales and key == "variance", hidden)
 
@@ -143,21 +149,23 @@ def _filled(node: Kernel, sources: Iterator[dict[str, Any]], values: Array) -> K
     return node._replace(parts=parts, **own)
 
 
-def _located(node: Kernel, width: int, names: Names) -> Kernel:
-    """A copy in which every node is an object of its own, and knows its columns' positions."""
+def _located(node: Kernel, width: int, names: Names, positions: Iterator[int]) -> Kernel:
+    """A copy in which every node knows its place in the walk, and its columns' positions."""
     indices = None
     if node.columns is not None:
         for column in node.columns:
-            if not (column in (names or ()) if isinstance(column, str) else -width <= column < width):
+            if not (
+                column in (names or ()) if isinstance(column, str) else -width <= column < width
+            ):
                 known = f"the columns {list(names)}" if names else f"columns 0 to {width - 1}"
                 raise ValueError(f"{node} asks for column {column!r}, but X has {known}.")
-        positions = [(names or ()).index(c) if isinstance(c, str) else c for c in node.columns]
-        indices = np.array(positions) % width
+        chosen = [(names or ()).index(c) if isinstance(c, str) else c for c in node.columns]
+        indices = np.array(chosen) % width
         if len(set(indices)) < len(indices):
             raise ValueError(f"{node} has a column twice. Name each once.")
     node.check_width(width if indices is None else len(indices))
-    parts = tuple(_located(part, width, names) for part in node.parts)
-    return node._replace(parts=parts, _indices=indices)
+    parts = tuple(_located(part, width, names, positions) for part in node.parts)
+    return node._replace(parts=parts, _indices=indices, _position=next(positions))
 
 
 def _labels(kernel: Kernel) -> dict[int, str]:
@@ -168,7 +176,7 @@ def _labels(kernel: Kernel) -> dict[int, str]:
     for label, times in Counter([*labels, "mean"]).items():
         if times > 1:
             raise ValueError(f"The name {label!r} is taken. Give the kernel another name.")
-    return {id(node): label for node, label in zip(nodes, labels, strict=True)}
+    return {node._position: label for node, label in zip(nodes, labels, strict=True)}
 
 
 def _claim(factor: Kernel) -> tuple[int, bool]:

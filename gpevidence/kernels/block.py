@@ -90,7 +90,14 @@ class Block(NamedTuple):
 
     def pushforward(self, v: Array) -> Array:
         """∂K/∂θ·v for every θ, as columns."""
-        return np.hstack([partial.pushforward(v) for partial in self.partials()])
+        return np.concatenate([partial.pushforward(v) for partial in self.partials()], axis=1)
+
+    def linearised(self) -> "Block":
+        """The same, with its partials computed once, for several contractions."""
+        return Block(self.value, list(self.partials()).copy)
+
+    def transposed(self) -> "Block":
+        return Block(self.value.T, lambda: (partial.transposed() for partial in self.partials()))
 
 
 def add(blocks: Sequence[Block]) -> Block:

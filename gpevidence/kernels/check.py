@@ -59,7 +59,9 @@ def _check_matrix(kernel: Kernel, X: Array) -> None:
     _require(np.abs(K - K.T).max() <= slack, kernel, "is not symmetric")
     lowest = np.linalg.eigvalsh(K)[0]
     _require(lowest >= -slack, kernel, f"is not positive definite: an eigenvalue is {lowest:.3g}")
-    _require(np.abs(kernel.diagonal(X) - K.diagonal()).max() <= slack, kernel, "has a wrong diagonal")
+    _require(
+        np.abs(kernel.diagonal(X) - K.diagonal()).max() <= slack, kernel, "has a wrong diagonal"
+    )
     half = len(X) // 2
     corner = kernel.block(Pairs(X[:half], X[half:])).value
     agrees = np.abs(corner - K[:half, half:]).max(initial=0) <= slack

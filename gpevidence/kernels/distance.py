@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,25 +11,33 @@ from gpevidence.kernels.block import FAR, Pairs, Partial
 from gpevidence.numerics.linalg import matmul
 
 # Pairs with r² below this share of |a|² have lost too many digits in |a|² − 2a·b + |b|².
-_CLOSE = {np.float64: 1e-6, np.float32: 1e-4}
+_CLOSE: dict[Any, float] = {np.float64: 1e-6, np.float32: 1e-4}
+_FEW_LENGTHSCALES = 20
 
 
 class Distance:
     """r² = Σₖ ((aₖ − bₖ)/ℓₖ)² for every pair.
 
-    A few columns are subtracted directly. Many take one matrix product, after which the close
-    pairs, where that product cancels, are computed again directly.
+    One row, or a few columns, are subtracted directly. More take one matrix product, and the close
+    pairs, where that product cancels, are computed again directly. That is needless if the
+    function of r² is `smooth`, with a finite slope at 0, and the inputs span few lengthscales.
     """
 
-    def __init__(self, pairs: Pairs, lengthscale: Array) -> None:
+    def __init__(self, pairs: Pairs, lengthscale: Array, smooth: bool) -> None:
         self._lengthscale = lengthscale
         self._pattern = None
         if len(lengthscale) <= 2 or pairs.A.ndim > 2:
             differences = (pairs.difference(*column) for column in enumerate(lengthscale))
-            self._squares = [np.square(each, out=each) for each in differences]
+            self._squares: Any = [np.square(each, out=each) for each in differences]
             self.squared = reduce(np.add, self._squares)
+        elif len(pairs.A) == 1:
+            scaled = ((pairs.B - pairs.A) * (1 / lengthscale)).T
+            self._squares = np.minimum(scaled * scaled, FAR**2)[:, None].astype(
+                pairs.dtype, copy=False
+            )
+            self.squared = np.add.reduce(self._squares)
         else:
-            self.squared, self._pattern = _expand(pairs, lengthscale)
+            self.squared, self._pattern = _expand(pairs, lengthscale, smooth)
 
     def partials(self, slope: Array) -> Iterator[Partial]:
         """The partials in each lengthscale of a function whose derivative in r² is `slope`."""
@@ -46,12 +54,12 @@ def _powers(X: Array, origin: Array, lengthscale: Array, dtype: type) -> Array:
     d = len(lengthscale)
     powers: Array = np.empty((2 * d + 1, len(X)), dtype)
     powers[0] = 1
-    ((X - origin) / lengthscale).T.clip(-FAR, FAR, out=powers[1 : d + 1], casting="same_kind")
+    ((X - origin) * (1 / lengthscale)).T.clip(-FAR, FAR, out=powers[1 : d + 1], casting="same_kind")
     np.square(powers[1 : d + 1], out=powers[d + 1 :])
     return powers
 
 
-def _expand(pairs: Pairs, lengthscale: Array) -> tuple[Array, "_SquaredDifferences"]:
+def _expand(pairs: Pairs, lengthscale: Array, smooth: bool) -> tuple[Array, "_SquaredDifferences"]:
     d, rows = len(lengthscale), len(pairs.A)
     origin = np.add.reduce(pairs.B) / len(pairs.B)
     b = _powers(pairs.B, origin, lengthscale, pairs.dtype)
@@ -62,8 +70,11 @@ def _expand(pairs: Pairs, lengthscale: Array) -> tuple[Array, "_SquaredDifferenc
 
     diagonal = squared.reshape(-1)[:: len(pairs.B) + 1][: rows * pairs.same]
     diagonal[:] = np.inf
-    close, threshold = None, _CLOSE[pairs.dtype] * norm_a
-    if squared.min() <= threshold.max():
+    close, farthest = None, norm_a.max()
+    if smooth and farthest < _FEW_LENGTHSCALES**2:
+        np.abs(squared, out=squared)
+    elif squared.min() <= _CLOSE[pairs.dtype] * farthest:
+        threshold = _CLOSE[pairs.dtype] * norm_a
         i, j = np.divmod(np.flatnonzero(squared <= threshold[:, None]), len(pairs.B))
         squares = np.square(((pairs.A[i] - pairs.B[j]) / lengthscale).clip(-FAR, FAR))
         squared[i, j] = squares.sum(axis=1)

@@ -1,6 +1,6 @@
 """Constants, noise, polynomials and random walks."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +33,7 @@ class White(Formula):
 class _Anchored(Formula):
     """A kernel of x − origin. The origin is a number or one per column, and is not fitted."""
 
-    settings: Any = ("origin",)
+    settings: ClassVar[tuple[str, ...]] = ("origin",)
 
     def __init__(
         self, variance: Value = None, *, origin: ArrayLike | None = None, **options: Any
@@ -48,7 +48,9 @@ class _Anchored(Formula):
     def _reach(self, survey: Survey) -> Array:
         """The root mean square distance of each column from the origin."""
         if np.shape(self._origin) not in ((), (survey.width,)):
-            raise ValueError(f"{self} has {survey.width} columns. Give one origin, or one for each.")
+            raise ValueError(
+                f"{self} has {survey.width} columns. Give one origin, or one for each."
+            )
         reach = np.sqrt(np.mean((survey.X - self._origin) ** 2, axis=0))
         return np.where(reach > 0, reach, 1.0)
 
@@ -94,7 +96,9 @@ class Polynomial(_Anchored):
         products = Products.of(pairs, self._origin, lengthscale)
         base = 1 + products.sum()
         lower = base ** (self.degree - 1)
-        return Block(lower * base, lambda: [Partial(lower, -2 * self.degree / lengthscale, products)])
+        return Block(
+            lower * base, lambda: [Partial(lower, -2 * self.degree / lengthscale, products)]
+        )
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         reach = self._reach(survey) * np.sqrt(survey.width)

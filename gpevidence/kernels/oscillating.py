@@ -26,6 +26,8 @@ class _Phase:
     def __init__(self, pairs: Pairs, column: int, period: float) -> None:
         self._pairs, self._column, self._period = pairs, column, period
         origin = pairs.B[..., :1, column]
+        self._a: Array
+        self._b: Array
         self._a, self._b = (
             np.stack([np.cos(angle), np.sin(angle)], axis=-2).astype(pairs.dtype)
             for X in (pairs.A, pairs.B)
@@ -56,7 +58,11 @@ class Periodic(Formula):
     period: Any
 
     def __init__(
-        self, period: Value = None, lengthscale: Value = None, variance: Value = None, **options: Any
+        self,
+        period: Value = None,
+        lengthscale: Value = None,
+        variance: Value = None,
+        **options: Any,
     ) -> None:
         super().__init__(variance, period=period, lengthscale=lengthscale, **options)
 
@@ -132,7 +138,7 @@ class SpectralMixture(Formula):
             factor = 2 * np.pi / period
             return Block(phase.cosine(), lambda: [Partial(phase.sine() * phase.cycles(), factor)])
 
-        distance = Distance(pairs, lengthscale)
+        distance = Distance(pairs, lengthscale, smooth=True)
         envelope = np.exp(-0.5 * distance.squared)
         drift = Block(envelope, lambda: distance.partials(-0.5 * envelope))
         return blocks.multiply([drift, *(cosine(*each) for each in enumerate(periods))])

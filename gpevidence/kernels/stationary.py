@@ -26,6 +26,8 @@ class Stationary(Formula):
     parameter_names: ClassVar[tuple[str, ...]] = ("variance", "lengthscale")
     per_column_names = ("lengthscale",)
     lengthscale: Any
+    smooth: Any = False
+    """Set this if the profile's slope is finite at r = 0, to spare some care with close pairs."""
 
     def __init__(
         self,
@@ -43,10 +45,10 @@ class Stationary(Formula):
 
     @abstractmethod
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
-        """The correlation, its derivative in r², and then that in each further parameter."""
+        """The correlation (1 at r = 0), and its derivatives in r² and each further parameter."""
 
     def unscaled(self, pairs: Pairs) -> Block:
-        distance = Distance(pairs, each_column(self.lengthscale, pairs))
+        distance = Distance(pairs, each_column(self.lengthscale, pairs), self.smooth)
         value, slope, *others = self.profile(distance.squared)
 
         def partials() -> Iterator[Partial]:
@@ -56,7 +58,11 @@ class Stationary(Formula):
         return Block(value, partials)
 
     def diagonal(self, X: Array) -> Array:
-        return np.full(len(X), self.variance * self.profile(np.zeros(1))[0][0])
+        return np.full(len(X), self.variance)
+
+    def finest_scale(self) -> tuple[Any, float]:
+        """The lengthscale and the variance of the finest detail in its functions."""
+        return self.lengthscale, self.variance
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         return {"lengthscale": survey.lengthscale(self.is_per_column("lengthscale", survey))}
@@ -69,6 +75,8 @@ def _over(numerator: Array, distance: Array) -> Array:
 
 class RBF(Stationary):
     """Infinitely smooth functions: k(r) = exp(−r²/2)."""
+
+    smooth = True
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         value = np.exp(-0.5 * squared_distance)
@@ -87,6 +95,8 @@ class Matern12(Stationary):
 class Matern32(Stationary):
     """Once-differentiable functions: k(r) = (1 + √3 r) exp(−√3 r)."""
 
+    smooth = True
+
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         s = np.sqrt(3 * squared_distance)
         decay = np.exp(-s)
@@ -95,6 +105,8 @@ class Matern32(Stationary):
 
 class Matern52(Stationary):
     """Twice-differentiable functions: k(r) = (1 + √5 r + 5r²/3) exp(−√5 r)."""
+
+    smooth = True
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         # In place, since this is the default kernel's inner loop.
@@ -120,12 +132,16 @@ class Matern(Stationary):
         self, nu: float, lengthscale: Value = None, variance: Value = None, **options: Any
     ) -> None:
         if not (isinstance(nu, int | float | np.number) and 0 < nu <= MOST_ORDER):
-            raise ValueError(f"nu is {nu!r}. Give a number above 0 and up to {MOST_ORDER}, or use RBF.")
+            raise ValueError(
+                f"nu is {nu!r}. Give a number above 0 and up to {MOST_ORDER}, or use RBF."
+            )
         super().__init__(lengthscale, variance, **options)
         self.nu = float(nu)
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
-        value, slope = matern_correlation(self.nu, math.sqrt(2 * self.nu) * np.sqrt(squared_distance))
+        value, slope = matern_correlation(
+            self.nu, math.sqrt(2 * self.nu) * np.sqrt(squared_distance)
+        )
         return value, 2 * self.nu * slope
 
 
@@ -133,6 +149,7 @@ class RationalQuadratic(Stationary):
     """RBFs of many lengthscales, mixed: k(r) = (1 + r²/2α)^(−α)."""
 
     parameter_names = (*Stationary.parameter_names, "alpha")
+    smooth = True
     alpha: Any
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
@@ -141,6 +158,10 @@ class RationalQuadratic(Stationary):
         log_base, inverse_base = np.log1p(u), 1 / (1 + u)
         value = np.exp(-alpha * log_base)
         return value, -0.5 * value * inverse_base, value * (u * inverse_base - log_base)
+
+    def finest_scale(self) -> tuple[Any, float]:
+        share = self.alpha / (1 + self.alpha)
+        return self.lengthscale * np.sqrt(share), self.variance * share
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         meanings = ("the term is nearly a constant", "the term is an RBF")

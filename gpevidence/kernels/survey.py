@@ -51,7 +51,7 @@ class Survey:
         return np.where(self.varies, (self.X - self.X[0]).std(axis=0), np.where(size, size, 1.0))
 
     def lengthscale(self, per_column: bool) -> Guide:
-        d = max(np.count_nonzero(self.varies), 1)
+        d = max(int(self.varies.sum()), 1)
         gaps = np.diff(np.sort(self.X, axis=0), axis=0)
         gap = gaps.min(axis=0, initial=np.inf, where=gaps > 0).clip(1e-9 * self.spread, self.spread)
         spread = self.spread
@@ -70,7 +70,9 @@ class Survey:
 
     def period(self, per_column: bool) -> Guide:
         turn = next(self.cycles)
-        peaks = np.transpose([likely_periods(x, self.y, turn + _CANDIDATE_PERIODS) for x in self.X.T])
+        peaks = np.transpose(
+            [likely_periods(x, self.y, turn + _CANDIDATE_PERIODS) for x in self.X.T]
+        )
         peaks, spread = peaks if per_column else peaks.mean(axis=1), self.spread
         if not per_column:
             spread = spread.max()

@@ -6,12 +6,13 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from gpevidence.checks import Array, Immutable, as_count
+from gpevidence.checks import Array, Immutable, Seed, as_count
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.search import Search, search
 from gpevidence.inference.target import Stage
 from gpevidence.model.energy import Energy, Likelihood
 from gpevidence.model.fit import Fit
+from gpevidence.numerics.threads import threads_for
 from gpevidence.parameters import Layout, Values
 
 FitType = TypeVar("FitType", bound=Fit)
@@ -58,7 +59,7 @@ class Model(Immutable, ABC, Generic[FitType]):
         start: Fit | Values | None = None,
         *,
         starts: int | None = None,
-        seed: int | None = 0,
+        seed: Seed = 0,
         progress: bool | None = None,
     ) -> FitType:
         """Minimise the energy, and return the fit. The model does not change.
@@ -89,13 +90,16 @@ class Model(Immutable, ABC, Generic[FitType]):
 
             def fresh_starts(point: Array) -> Array:
                 own = rung.fresh_starts(packing.values(point))
-                return packing.point(np.concatenate([own, extra]) if rung is plan.rungs[-1] else own)
+                return packing.point(
+                    np.concatenate([own, extra]) if rung is plan.rungs[-1] else own
+                )
 
             return Stage(objective, rung.rows, rung.descents, fresh_starts)
 
         with Progress("Fitting", progress) as bar:
             found = search(list(map(stage, plan.rungs)), packing.point(first), plan.tolerance, bar)
-        return self._fit_at(packing.inside(found.best.point), nothing_given, found)
+        with threads_for(plan.rungs[-1].rows):
+            return self._fit_at(packing.inside(found.best.point), nothing_given, found)
 
     def _warm_start(self, start: Fit | Values) -> Array:
         layout = self._layout

@@ -81,7 +81,9 @@ class Energy:
         """The evaluation, and the natural values, which include those solved for."""
         layout = self.layout
         with np.errstate(all="ignore"):
-            found = self.likelihood(self.inside(point) if layout.has_priors else self.values(point), rough)
+            found = self.likelihood(
+                self.inside(point) if layout.has_priors else self.values(point), rough
+            )
             energy = -found.value - layout.log_prior(found.values)
         if not abs(energy) < np.inf:
             raise NumericalError("The energy is not finite.")

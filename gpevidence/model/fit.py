@@ -103,7 +103,7 @@ class Fit(Immutable, ABC):
                 remarks.append(self._limit_remark(slot, index, side))
             elif self._search is not None:
                 size = np.sqrt(self._variances[index])
-                error = f"{size:.2g}" if size < np.inf else "undetermined"
+                error = f"{float(f'{size:.2g}'):g}" if size < np.inf else "undetermined"
                 if 0 < size < 1e-3 * abs(self._values[index]):  # show the digits that are known
                     digits = min(15, 3 + int(np.log10(abs(self._values[index]) / size)))
                     value = f"{self._values[index]:.{digits}g}"

@@ -1,5 +1,7 @@
 """Standard errors, from the curvature of the energy at its minimum."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
@@ -21,10 +23,8 @@ def variances(energy: Energy, values: Array, held: Array, estimate: Array, refin
     hessian = estimate[np.ix_(moving, moving)]
     jacobian = np.diag(energy.stretch(values))[:, searched[moving]]
     if refine and len(moving):
-        try:
+        with suppress(NumericalError):
             hessian, jacobian = _differences(energy, point, moving, hessian)
-        except NumericalError:
-            pass
     sizes = np.sqrt(np.abs(hessian.diagonal())).clip(min=1 / _UNDETERMINED)
     curvatures, axes = np.linalg.eigh(hessian / np.outer(sizes, sizes))
     root = axes / np.sqrt(curvatures.clip(min=1e-14)) / sizes[:, None]
@@ -33,7 +33,9 @@ def variances(energy: Energy, values: Array, held: Array, estimate: Array, refin
     return result
 
 
-def _differences(energy: Energy, point: Array, moving: Array, estimate: Array) -> tuple[Array, Array]:
+def _differences(
+    energy: Energy, point: Array, moving: Array, estimate: Array
+) -> tuple[Array, Array]:
     def probe(offset: Array) -> Array:
         evaluation, values = energy.evaluate(point + offset)
         return np.concatenate([evaluation.slopes()[0][moving], values])

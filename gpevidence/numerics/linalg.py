@@ -4,6 +4,8 @@ NumPy and SciPy each ship a BLAS with its own pool of threads. Idle threads spin
 alternating between the two slows both.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -12,6 +14,10 @@ from gpevidence.checks import Array, NumericalError
 # Below this many multiplications no BLAS wakes a thread, and NumPy's call is the cheaper.
 _UNTHREADED = 200_000
 _UNTHREADED_DOT = 10_000
+
+
+def routine(library: Any, name: str, dtype: Any) -> Any:
+    return getattr(library, ("s" if dtype == np.float32 else "d") + name)
 
 
 def matmul(A: Array, B: Array) -> Array:
@@ -42,6 +48,18 @@ def solve_positive(A: Array, B: Array) -> Array:
     if failed:
         raise NumericalError("A matrix is not positive definite.")
     return solution
+
+
+def invert_lower(L: Array) -> Array:
+    """L⁻¹, overwriting L. At middling sizes halving it into products beats LAPACK's own."""
+    if not 80 < len(L) <= 1200:
+        return routine(lapack, "trtri", L.dtype)(L, lower=1, overwrite_c=1)[0]
+    half, trmm = len(L) // 2, routine(blas, "trmm", L.dtype)
+    L[:half, :half] = first = invert_lower(L[:half, :half].copy("F"))
+    L[half:, half:] = second = invert_lower(L[half:, half:].copy("F"))
+    corner = trmm(-1.0, first, L[half:, :half], side=1, lower=1)
+    L[half:, :half] = trmm(1.0, second, corner, lower=1, overwrite_b=1)
+    return L
 
 
 def square_root(covariance: Array) -> Array:

@@ -4,44 +4,51 @@ import numpy as np
 
 from gpevidence.checks import Array
 
-_BINS_PER_GAP = 8
-_FREQUENCIES_PER_PEAK = 16
-_MOST_BINS = 2**18
-_NEIGHBOURHOOD = 8
+_BINS_PER_GAP, _MOST_GAPS = 8, 2**15
+_STEPS_PER_PEAK = 8
+_PEAKS_JUDGED, _NEIGHBOURHOOD = 30, 8
 
 
 def likely_periods(x: Array, y: Array, count: int) -> Array:
     """The `count` best periods of y along x, best first.
 
-    The detrended y is binned finely, so that one FFT gives the periodogram. Peaks are ranked by
-    power, less that of their surroundings, and discounted where the surroundings are high too:
-    a wandering trend has more power than a cycle, but no sharp peak.
+    Each sinusoid found is subtracted before the next is sought, because at uneven times a strong
+    cycle leaks into every frequency and hides a weak one.
     """
     distinct = np.unique(x)
     if len(distinct) < 6:
         return np.full(count, np.ptp(x) or 1.0)
     extent = distinct[-1] - distinct[0]
     position = (x - distinct[0]) / extent
-    trend = np.vander(2 * position - 1, 3)
-    wiggle = y - y.mean()
-    wiggle = wiggle - trend @ np.linalg.lstsq(trend, wiggle)[0]
+    gaps = round(min(extent / np.median(np.diff(distinct)), _MOST_GAPS))
+    basis, found = np.vander(2 * position - 1, 3), np.zeros(0)
+    left = (y - y.mean()) / (y.std() or 1.0)
+    for _ in range(count):
+        left = left - basis @ np.linalg.lstsq(basis, left)[0]
+        found = np.append(found, _best_frequency(position, left, gaps, found))
+        angle = 2 * np.pi * found[-1] * position
+        basis = np.column_stack([np.ones(len(x)), np.cos(angle), np.sin(angle)])
+    return extent / found
 
-    gaps = round(min(extent / np.median(np.diff(distinct)), _MOST_BINS / _BINS_PER_GAP))
+
+def _best_frequency(position: Array, y: Array, gaps: int, taken: Array) -> float:
+    """In cycles across the data. y is binned finely, so that one FFT gives the periodogram.
+
+    A peak's power is discounted where its surroundings are high too: a wandering trend has more
+    power than a cycle, but no sharp peak.
+    """
     bins = gaps * _BINS_PER_GAP
-    binned = np.bincount(np.rint(position * bins).astype(int), wiggle / (wiggle.std() or 1.0))
-    spectrum = np.fft.rfft(binned, bins * _FREQUENCIES_PER_PEAK)
-    power = np.abs(spectrum[: gaps * _FREQUENCIES_PER_PEAK // 2 + 2]) ** 2
-
+    binned = np.bincount(np.rint(position * bins).astype(int), y)
+    spectrum = np.fft.rfft(binned, bins * _STEPS_PER_PEAK)[: gaps * _STEPS_PER_PEAK // 2 + 2]
+    power = np.abs(spectrum) ** 2
     peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+    peaks = peaks[(np.abs(peaks[:, None] / _STEPS_PER_PEAK - taken) > 1.5).all(axis=1)]
     if not len(peaks):
-        return np.full(count, extent)
-    peaks = peaks[np.argsort(-power[peaks], kind="stable")[: 10 * count]]
-    offsets = _FREQUENCIES_PER_PEAK * np.arange(-_NEIGHBOURHOOD, _NEIGHBOURHOOD + 1)
+        return 1.0
+    peaks = peaks[np.argsort(-power[peaks], kind="stable")[:_PEAKS_JUDGED]]
+    offsets = _STEPS_PER_PEAK * np.arange(-_NEIGHBOURHOOD, _NEIGHBOURHOOD + 1)
     around = np.abs(peaks[:, None] + offsets).clip(max=len(power) - 1)
     background = np.median(power[around], axis=1) + 1e-12 * power.max()
-    score = power[peaks] ** 2 / background
-    # A peak within a peak's width of a higher one is its side lobe.
-    close = np.abs(peaks[:, None] - peaks) < 2 * _FREQUENCIES_PER_PEAK
-    score[np.tril(close, -1).any(axis=1)] = 0
-    best = peaks[np.argsort(-score, kind="stable")]
-    return np.resize(extent * _FREQUENCIES_PER_PEAK / best, count)
+    best = peaks[np.argmax(power[peaks] / np.sqrt(background))]
+    before, top, after = power[best - 1 : best + 2]
+    return (best + 0.5 * (before - after) / (before - 2 * top + after)) / _STEPS_PER_PEAK

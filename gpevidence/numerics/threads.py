@@ -16,7 +16,7 @@ def _libraries() -> list[Any]:
 
 
 class _OneThread:
-    """The setting is the whole process's, so the first to enter sets it and the last restores it."""
+    """The setting is the whole process's: the first to enter sets it, the last restores it."""
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0

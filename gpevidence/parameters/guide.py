@@ -8,7 +8,6 @@ import numpy as np
 from gpevidence.checks import Array
 
 
-
 @dataclass(frozen=True)
 class Guide:
     """Starting values and limits in the data's own units. Arrays have the parameter's shape.

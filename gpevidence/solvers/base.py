@@ -10,6 +10,11 @@ from gpevidence.kernels import Kernel
 from gpevidence.numerics.linalg import matmul, square_root
 
 
+def jitter_floor(rows: int) -> float:
+    """The share of K's diagonal that is just above the rounding error of a factorisation."""
+    return 10 * rows * float(np.finfo(np.float64).eps)
+
+
 class Gradient(NamedTuple):
     """Derivatives of −½(logdet + tr RᵀK⁻¹R) − penalty.
 
@@ -46,7 +51,7 @@ class Predictor(ABC):
 
 
 class Linearisable(ABC):
-    """K, factorised at one set of parameter values.
+    """K, factorised at one set of parameter values: all that a search needs.
 
     Attributes:
         penalty: What an approximation subtracts from the log likelihood.
@@ -70,6 +75,8 @@ class Linearisable(ABC):
 
 
 class Factor(Linearisable):
+    """All that a fit needs."""
+
     @abstractmethod
     def inverse_diagonal(self) -> Array: ...
 
@@ -81,14 +88,16 @@ class Prepared(ABC):
     """A solver on fixed inputs, with the work done that does not change from step to step."""
 
     @abstractmethod
-    def factor(
-        self, kernel: Kernel, noise: Array, *, searching: bool = False, rough: bool = False
-    ) -> Factor:
+    def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
         """Factorise with the least jitter that works, or raise NumericalError.
 
-        While `searching` the jitter is instead constant, just above rounding error: jitter that
-        came and went would put steps in the likelihood. `rough` allows lower precision.
+        `rough` allows lower precision.
         """
+
+    @abstractmethod
+    def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Linearisable:
+        """As `factor`, for a search. The jitter is constant, just above rounding error, because
+        jitter that came and went would put steps in the likelihood."""
 
 
 class Solver(ABC):

@@ -7,19 +7,19 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.kernels import Kernel, Stationary
-from gpevidence.solvers.base import Gradient, Linearisable, Prepared, Solver
+from gpevidence.solvers.base import Gradient, Linearisable
 from gpevidence.solvers.dense import Dense
 
 
-class Clusters(Solver):
-    name, kind = "clusters", "approximate"
+class Clusters:
+    def __init__(self, X: Array, kernel: Kernel, count: int) -> None:
+        self._clusters = _split(scaled_inputs(X, kernel), np.arange(len(X)), count)
+        self._parts = [Dense().prepare(np.asfortranarray(X[c]), kernel) for c in self._clusters]
 
-    def __init__(self, count: int) -> None:
-        self._count = count
-
-    def prepare(self, X: Array, kernel: Kernel) -> Prepared:
-        clusters = _split(scaled_inputs(X, kernel), np.arange(len(X)), self._count)
-        return _Partition(clusters, [Dense().prepare(X[rows], kernel) for rows in clusters])
+    def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Linearisable:
+        each = zip(self._clusters, self._parts, strict=True)
+        factors = [part.trial(kernel, noise[rows], rough) for rows, part in each]
+        return _BlockDiagonal(self._clusters, factors)
 
 
 def scaled_inputs(X: Array, kernel: Kernel) -> Array:
@@ -48,16 +48,6 @@ def _split(Z: Array, rows: Array, count: int) -> list[Array]:
     return _split(Z, order[:cut], left) + _split(Z, order[cut:], count - left)
 
 
-class _Partition(Prepared):
-    def __init__(self, clusters: list[Array], parts: list[Prepared]) -> None:
-        self._clusters, self._parts = clusters, parts
-
-    def factor(self, kernel: Kernel, noise: Array, **options: bool) -> Linearisable:
-        each = zip(self._clusters, self._parts, strict=True)
-        factors = [part.factor(kernel, noise[rows], **options) for rows, part in each]
-        return _BlockDiagonal(self._clusters, factors)
-
-
 class _BlockDiagonal(Linearisable):
     def __init__(self, clusters: list[Array], factors: list[Linearisable]) -> None:
         self._each = list(zip(clusters, factors, strict=True))
@@ -72,5 +62,5 @@ class _BlockDiagonal(Linearisable):
     def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
         parts = [factor.pullback(R[rows], directions=directions) for rows, factor in self._each]
         kernel, noise, pushed = zip(*parts, strict=True)
-        pushed = np.concatenate(pushed)[self._back] if directions else None
-        return Gradient(np.sum(kernel, axis=0), np.concatenate(noise)[self._back], pushed)
+        joined = np.concatenate(pushed)[self._back] if directions else None
+        return Gradient(np.sum(kernel, axis=0), np.concatenate(noise)[self._back], joined)

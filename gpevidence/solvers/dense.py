@@ -15,18 +15,18 @@ from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
-from gpevidence.numerics.linalg import matmul
-from gpevidence.solvers.base import Factor, Gradient, Predictor, Prepared, Solver
+from gpevidence.numerics.linalg import invert_lower, matmul, routine
+from gpevidence.solvers.base import Factor, Gradient, Predictor, Prepared, Solver, jitter_floor
 
 _TILE_ROWS, _TILE_COLUMNS = 128, 512
-# Up to here a tile's intermediates are kept for the gradient; beyond it they are computed again.
-_MOST_ROWS_KEPT = 1000
+# Up to this size of K the tiles' intermediates are kept for the gradient, not computed again.
+_MOST_BYTES_KEPT = 17e6
 # Triangular products need this many queries at once to run at full speed.
 _QUERIES_AT_ONCE = 1024
-_HALVED = (80, 1200)
+_MOST_ROWS_INVERTED, _MOST_ROUNDING_INVERTED = 3000, 1e-8
 _EPSILON = float(np.finfo(np.float64).eps)
 _EPSILON_32 = float(np.finfo(np.float32).eps)
-_MOST_JITTER = 1e-4
+_JITTERS = (0.0, *(10.0**power for power in range(-15, -3)))
 # Float32 is used where it saves time and moves the log likelihood by less than this.
 _FEWEST_ROWS_ROUGH, _MOST_ROUNDING = 200, 0.5
 
@@ -43,20 +43,23 @@ class _Inputs(Prepared):
     def __init__(self, X: Array) -> None:
         self.X = X
 
-    def factor(
-        self, kernel: Kernel, noise: Array, *, searching: bool = False, rough: bool = False
-    ) -> Factor:
-        jitter = 10 * len(noise) * _EPSILON if searching else 0.0
+    def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
+        for jitter in _JITTERS:
+            with suppress(NumericalError):
+                return self._factor(kernel, noise, jitter, rough)
+        raise NumericalError(
+            f"The covariance matrix is not positive definite, even with jitter, at {kernel}. "
+            "Try other values, or check a kernel of your own with check_kernel."
+        )
+
+    def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
+        return self._factor(kernel, noise, jitter_floor(len(noise)), rough)
+
+    def _factor(self, kernel: Kernel, noise: Array, jitter: float, rough: bool) -> Factor:
         if rough and self._suits_float32(kernel, noise):
             with suppress(NumericalError):
                 return _Cholesky(self.X, kernel, noise, jitter, np.float32)
-        while True:
-            try:
-                return _Cholesky(self.X, kernel, noise, jitter, np.float64)
-            except NumericalError:
-                if searching or jitter > _MOST_JITTER:
-                    raise
-            jitter = max(10 * jitter, 10 * _EPSILON)
+        return _Cholesky(self.X, kernel, noise, jitter, np.float64)
 
     def _suits_float32(self, kernel: Kernel, noise: Array) -> bool:
         """No pivot is below the noise, which bounds the rounding error in advance."""
@@ -86,7 +89,7 @@ class _Cholesky(Factor):
     def __init__(self, X: Array, kernel: Kernel, noise: Array, jitter: float, dtype: type) -> None:
         self._X, self._kernel, self._noise, self._dtype = X, kernel, noise, dtype
         self.jitter, self.rough = jitter, dtype is np.float32
-        self._blocks: list[Block] = []
+        self._blocks: dict[tuple[int, int], Block] = {}
         self._inverse: Array | None = None
         pivots = np.square(self.L.diagonal(), dtype=np.float64)
         # A pivot is what is left of a diagonal entry, and carries that entry's rounding error.
@@ -96,68 +99,55 @@ class _Cholesky(Factor):
         self.logdet = float(np.log(pivots).sum())
         self.rounding = (2.0 if self.rough else 0.3) * float(errors.sum())
 
-    def _routine(self, library: Any, name: str) -> Any:
-        return getattr(library, ("s" if self.rough else "d") + name)
-
     @cached_property
     def L(self) -> Array:
         """The factor. `pullback` overwrites it, after which it is computed again on demand."""
         n = len(self._noise)
         K: Array = np.empty((n, n), self._dtype)
-        self._blocks = []
         for rows, columns, pairs in _tiles(self._X, self._dtype):
             block = self._kernel.block(pairs)
             K[rows, columns] = block.value
-            if n <= _MOST_ROWS_KEPT:
-                self._blocks.append(block)
+            if K.nbytes <= _MOST_BYTES_KEPT:
+                self._blocks[rows.start, columns.start] = block
         diagonal = K.reshape(-1)[:: n + 1]
         if self.jitter:
             diagonal += self.jitter * (diagonal if diagonal.all() else diagonal.mean())
         diagonal += self._noise
         self._diagonal = diagonal.copy()
-        L, failed = self._routine(lapack, "potrf")(K.T, lower=1, clean=0, overwrite_a=1)
+        L, failed = routine(lapack, "potrf", self._dtype)(K.T, lower=1, clean=0, overwrite_a=1)
         if failed:
             raise NumericalError("The covariance matrix is not positive definite.")
         return L
 
     def solve(self, B: Array) -> Array:
         if self._inverse is not None:
-            solution = self._routine(blas, "symm")(1.0, self._inverse, B, lower=1)
+            solution = routine(blas, "symm", self._dtype)(1.0, self._inverse, B, lower=1)
         elif B.shape[1] <= 2 and len(B) > _TILE_ROWS:  # the matrix form first repacks all of L
-            trsv, L = self._routine(blas, "trsv"), self.L
+            trsv, L = routine(blas, "trsv", self._dtype), self.L
             solution = np.array([trsv(L, trsv(L, b, lower=1), lower=1, trans=1) for b in B.T]).T
         else:
-            solution = self._routine(lapack, "potrs")(self.L, B, lower=1)[0]
+            solution = routine(lapack, "potrs", self._dtype)(self.L, B, lower=1)[0]
         return solution.astype(np.float64, copy=False)
-
-    def _inverted(self, L: Array) -> Array:
-        """L⁻¹, overwriting L. At middling sizes halving it into products beats LAPACK's own."""
-        if not _HALVED[0] < len(L) <= _HALVED[1]:
-            return self._routine(lapack, "trtri")(L, lower=1, overwrite_c=1)[0]
-        half, trmm = len(L) // 2, self._routine(blas, "trmm")
-        L[:half, :half] = first = self._inverted(L[:half, :half].copy("F"))
-        L[half:, half:] = second = self._inverted(L[half:, half:].copy("F"))
-        corner = trmm(-1.0, first, L[half:, :half], side=1, lower=1)
-        L[half:, :half] = trmm(1.0, second, corner, lower=1, overwrite_b=1)
-        return L
 
     def inverse_diagonal(self) -> Array:
         require_memory(len(self.L), 2.1, "Leave-one-out")
-        inverse = self._inverted(self.L.copy("F")).T
+        inverse = invert_lower(self.L.copy("F")).T
         return np.array([row[i:] @ row[i:] for i, row in enumerate(inverse)])
 
     def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
         """Contract W = ½(ααᵀ − K⁻¹), with α = K⁻¹R, against each partial of each tile."""
         alpha = self.solve(R)
         if self._inverse is None:
-            half = self._inverted(self.L)
-            self._inverse = self._routine(lapack, "lauum")(half, lower=1, overwrite_c=1)[0]
+            half = invert_lower(self.L)
+            self._inverse = routine(lapack, "lauum", self._dtype)(half, lower=1, overwrite_c=1)[0]
             del self.__dict__["L"]
-        inverse, along = self._inverse.T, alpha.astype(self._dtype)
+        inverse = self._inverse.T
+        along: Array = alpha.astype(self._dtype)
         first = np.ascontiguousarray(along[:, 0])
-        gradient, pushed = 0.0, None
-        for index, (rows, columns, pairs) in enumerate(_tiles(self._X, self._dtype)):
-            block = self._blocks[index] if self._blocks else self._kernel.block(pairs)
+        gradient: Any = 0.0
+        pushed = None
+        for rows, columns, pairs in _tiles(self._X, self._dtype):
+            block = self._blocks.get((rows.start, columns.start)) or self._kernel.block(pairs)
             W = matmul(along[rows], along[columns].T)
             W -= inverse[rows, columns]
             # Each entry off the diagonal stands for its mirror image too.
@@ -165,69 +155,69 @@ class _Cholesky(Factor):
             if square:
                 W[:, :square] *= _upper_weights(square, self._dtype)
                 W.reshape(-1)[:: W.shape[1] + 1] *= 1 + self.jitter
-            pulled, across, down = [], [], []
-            for partial in block.partials():
-                pulled.append(partial.pullback(W))
-                if directions:
-                    across.append(partial.pushforward(first[columns]))
-                    if square < W.shape[1]:
-                        down.append(partial.transposed().pushforward(first[rows])[square:])
-            gradient += np.hstack(pulled)
+            block = block.linearised()
+            gradient += block.pullback(W)
             if directions:
-                if pushed is None:
-                    pushed = np.zeros((len(R), np.size(gradient)))
-                pushed[rows] += np.concatenate(across, axis=1)
-                if down:
-                    pushed[columns.start + square : columns.stop] += np.concatenate(down, axis=1)
+                pushed = np.zeros((len(R), np.size(gradient))) if pushed is None else pushed
+                pushed[rows] += block.pushforward(first[columns])
+                if square < W.shape[1]:
+                    mirrored = block.transposed().pushforward(first[rows])
+                    pushed[columns.start + square : columns.stop] += mirrored[square:]
         noise = 0.5 * (np.square(alpha).sum(axis=1) - inverse.diagonal())
         return Gradient(np.asarray(gradient), noise, pushed)
 
     def predict(self, B: Array) -> Predictor:
-        self._blocks, self._inverse = [], None
-        return _DensePredictor(self._X, self._kernel, self.L, self.solve(B))
+        self._blocks, self._inverse = {}, None
+        invert = len(B) <= _MOST_ROWS_INVERTED and self.rounding < _MOST_ROUNDING_INVERTED
+        return _DensePredictor(self._X, self._kernel, self.L, self.solve(B), invert)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_blocks": []}
+        return self.__dict__ | {"_blocks": {}}
 
 
 class _DensePredictor(Predictor):
-    def __init__(self, X: Array, kernel: Kernel, L: Array, solved: Array) -> None:
-        self._X, self._kernel, self._L, self._solved = X, kernel, L, solved
+    """With `invert` it multiplies by L⁻¹, which is faster than solving, but keeps fewer digits."""
+
+    def __init__(self, X: Array, kernel: Kernel, L: Array, solved: Array, invert: bool) -> None:
+        self._X, self._kernel, self._L, self._solved, self._invert = X, kernel, L, solved, invert
+        self._batch = max(_QUERIES_AT_ONCE, 2**21 // len(X))
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return invert_lower(self._L.copy("F"))
 
     def _cross(self, X: Array) -> Array:
-        n = len(self._X)
-        height = max(_TILE_ROWS, _TILE_ROWS * _TILE_COLUMNS // n)
-        if len(X) <= height and len(X) * n <= _TILE_ROWS * _TILE_COLUMNS:
+        n, tile = len(self._X), _TILE_ROWS * _TILE_COLUMNS
+        if len(X) * n <= tile:
             return self._kernel.block(Pairs(X, self._X)).value
-        cross = np.empty((len(X), n))
-        for rows in _slices(0, len(X), height):
+        cross, X = np.empty((len(X), n)), np.asfortranarray(X)
+        for rows in _slices(0, len(X), max(_TILE_ROWS, tile // n)):
             for columns in _slices(0, n, _TILE_COLUMNS):
                 cross[rows, columns] = self._kernel.block(Pairs(X[rows], self._X[columns])).value
         return cross
 
     def _whiten(self, cross: Array) -> Array:
         """Rows of L⁻¹k, overwriting the rows k."""
+        triangle = self._inverse if self._invert else self._L
         if len(cross) == 1:
-            return blas.dtrsv(self._L, cross[0], lower=1)[None]
-        return blas.dtrsm(1.0, self._L, cross.T, lower=1, overwrite_b=1).T
-
-    def _batches(self, X: Array) -> Iterator[slice]:
-        return _slices(0, len(X), max(_QUERIES_AT_ONCE, 2**20 // len(self._X)))
+            return (blas.dtrmv if self._invert else blas.dtrsv)(triangle, cross[0], lower=1)[None]
+        apply = blas.dtrmm if self._invert else blas.dtrsm
+        return apply(1.0, triangle, cross.T, lower=1, overwrite_b=1).T
 
     def means(self, X: Array) -> Array:
         means = np.empty((len(X), self._solved.shape[1]))
-        for rows in self._batches(X):
+        for rows in _slices(0, len(X), self._batch):
             means[rows] = matmul(self._cross(X[rows]), self._solved)
         return means
 
     def moments(self, X: Array) -> tuple[Array, Array]:
-        means, variances = np.empty((len(X), self._solved.shape[1])), np.empty(len(X))
-        for rows in self._batches(X):
-            cross = self._cross(X[rows])
-            means[rows] = matmul(cross, self._solved)
-            white = self._whiten(cross)
-            variances[rows] = self._kernel.diagonal(X[rows]) - np.einsum("ij,ij->i", white, white)
-        return means, variances
+        if len(X) > self._batch:
+            batches = (self.moments(X[rows]) for rows in _slices(0, len(X), self._batch))
+            means, variances = map(np.concatenate, zip(*batches, strict=True))
+            return means, variances
+        cross = self._cross(X)
+        means, white = matmul(cross, self._solved), self._whiten(cross)
+        return means, self._kernel.diagonal(X) - np.vecdot(white, white)
 
     def covariance(self, X: Array) -> Array:
         require_memory(len(X), 4 + len(self._X) / len(X), "A full covariance")
