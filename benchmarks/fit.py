@@ -4,9 +4,18 @@ import argparse
 
 import gpflash
 import numpy as np
-from common import UCI, geometric_mean, peer_kernels, race, report, sklearn_matern, table, uci
 from sklearn.gaussian_process import GaussianProcessRegressor
 
+from benchmarks.common import (
+    UCI,
+    geometric_mean,
+    peer_kernels,
+    race,
+    report,
+    sklearn_matern,
+    table,
+    uci,
+)
 from gpevidence import GP, Parameter
 from gpevidence.kernels import RBF, Periodic, RationalQuadratic
 

@@ -5,9 +5,9 @@ import sys
 import tracemalloc
 
 import numpy as np
-from common import race, report, sklearn_matern, uci
 from scipy.linalg import lapack
 
+from benchmarks.common import race, report, sklearn_matern, uci
 from gpevidence import GP, GPRegressor
 
 

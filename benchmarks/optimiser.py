@@ -5,9 +5,9 @@ evaluations up to its first within 0.05 nats of its end, as if it knew when to s
 """
 
 import numpy as np
-from common import UCI, geometric_mean, report, uci
 from scipy.optimize import minimize
 
+from benchmarks.common import UCI, geometric_mean, report, uci
 from gpevidence import GP, NumericalError
 from gpevidence.inference.descent import Descent
 from gpevidence.model import Energy
@@ -43,7 +43,7 @@ if __name__ == "__main__":
     for name in UCI:
         model = GP(*uci(name, 1000))
         layout = model._layout
-        likelihood = model._plan(True, None).rungs[0].likelihood(layout.start)
+        likelihood = model._plan("local", None).rungs[0].likelihood(layout.start)
         energy = Float64(likelihood, layout, layout.start)
         ours = Descent(energy.point(layout.start)).run(energy, tolerance=0.03)
         count, end = scipy_descent(energy, energy.point(layout.start))

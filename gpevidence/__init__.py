@@ -1,12 +1,12 @@
-"""Gaussian process regression by marginal likelihood."""
+"""Gaussian process regression by marginal likelihood, and model comparison by evidence."""
 
 from typing import TYPE_CHECKING, Any
 
-from gpevidence import kernels
+from gpevidence import kernels, models
 from gpevidence.checks import NumericalError, TooLargeError
-from gpevidence.gp import GP, GPFit, Prediction
+from gpevidence.gp import GP, GPFit
 from gpevidence.kernels import check_kernel
-from gpevidence.model import Fit, Model
+from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, compare
 from gpevidence.parameters import Parameter
 
 if TYPE_CHECKING:
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "GP",
+    "Comparison",
+    "Evidence",
     "Fit",
     "GPFit",
     "GPRegressor",
@@ -23,7 +25,9 @@ __all__ = [
     "Prediction",
     "TooLargeError",
     "check_kernel",
+    "compare",
     "kernels",
+    "models",
 ]
 
 

@@ -20,6 +20,11 @@ def as_numbers(data: Any, name: str) -> Array:
     """Copy to float64, with masked entries as NaN."""
     if hasattr(data, "toarray"):
         raise TypeError(f"{name} is sparse. Pass {name}.toarray().")
+    if hasattr(data, "iloc") and np.asarray(data).dtype == object:
+        if data.ndim == 2:
+            columns = data.items()
+            return np.column_stack([as_numbers(each, f"{name}[{key!r}]") for key, each in columns])
+        data = data.to_numpy(object, na_value=np.nan)
     try:
         array = np.asarray(data)
         if array.dtype.kind in "mM":
@@ -28,7 +33,9 @@ def as_numbers(data: Any, name: str) -> Array:
             raise TypeError("it holds complex numbers")
         numbers = array.astype(np.float64, order="C")
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers, but: {error}.") from error
+        raise ValueError(
+            f"{name} must be an array of real numbers, but: {error}. Convert it, or leave it out."
+        ) from error
     if isinstance(data, np.ma.MaskedArray):
         numbers[np.ma.getmaskarray(data)] = np.nan
     return numbers
@@ -69,6 +76,8 @@ def as_inputs(X: ArrayLike, name: str = "X") -> Array:
 
 def as_queries(X: Any, columns: int, names: tuple[str, ...] | None = None) -> Array:
     """New inputs to match the training inputs. A frame's columns are matched by name."""
+    if names and getattr(X, "ndim", 2) == 1 and hasattr(X, "iloc") and len(names) > 1:
+        X = X.to_frame().T  # one row of a frame
     if names and (given := column_names(X)):
         if missing := [name for name in names if name not in given]:
             raise ValueError(f"X lacks the columns {missing}, which the model uses. Add them.")

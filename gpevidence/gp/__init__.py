@@ -2,6 +2,5 @@
 
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.model import GP
-from gpevidence.gp.prediction import Prediction
 
-__all__ = ["GP", "GPFit", "Prediction"]
+__all__ = ["GP", "GPFit"]

@@ -18,6 +18,10 @@ _SIGNIFICANCE, _ODDS_ALLOWANCE = 0.01, 3.0
 # Values that agree to this share of their size, and of their column's range, are the same value:
 # a copy may have been through single precision, and no kernel could tell the two apart.
 _SAME_INPUT, _SAME_OUTPUT = 1e-7, 1e-6
+# But only if the gap is also this small beside the column's wider gaps, as a clock's tick is not.
+_SAME_GAP = 1e-4
+# If fewer of the repeated inputs than this have differing y, those are taken for corrections.
+_RARE = 0.1
 
 
 class Repeats(NamedTuple):
@@ -41,7 +45,10 @@ class Repeats(NamedTuple):
 def _snapped(values: Array, tolerance: float) -> Array:
     """Each value, or the least of those that it is the same as."""
     distinct, index = np.unique(values, return_inverse=True)
-    apart = np.diff(distinct) > tolerance * np.minimum(np.abs(distinct[1:]), np.ptp(distinct))
+    gaps = np.diff(distinct)
+    usual = np.sort(gaps)[int(0.85 * (len(gaps) - 1))] if len(gaps) else 0.0
+    size = np.minimum(np.abs(distinct[1:]), np.ptp(distinct))
+    apart = gaps > np.minimum(tolerance * size, _SAME_GAP * usual)
     first = np.r_[True, apart]
     return distinct[first][np.cumsum(first) - 1][index]
 
@@ -72,17 +79,22 @@ def find_repeats(X: Array, y: Array, y_error: Array, weights: Array) -> Repeats:
     levels, level, inputs = np.unique(y[new_value], return_inverse=True, return_counts=True)
     chance = float(np.average((inputs[level] - 1) / max(len(sizes) - 1, 1), weights=tied_pairs))
     step = np.diff(levels).min() if len(levels) > 1 else 0.0
-    if len(differing):
+    varied = len(np.unique(group[differing]))
+    replicated = varied >= _RARE * np.count_nonzero(sizes > 1)
+    if replicated:
         # Another: the step between values of y, against the spread of replicates that differ.
         deviations = y - (np.bincount(group, y - y[0]) / sizes + y[0])[group]
         spread = np.sqrt(np.sum(sizes[group] * deviations**2) / (pairs - tied))
         chance = max(chance, min(1.0, step / (spread * np.sqrt(2 * np.pi))))
         if chance >= _COARSE:
             return repeats
+    else:  # the ties at one input are not independent trials
+        tied = int(np.minimum(tie_sizes - 1, 2).sum())
+        pairs = tied + varied
 
     from scipy.special import bdtrc
 
     generous = _ODDS_ALLOWANCE * chance / (1 + (_ODDS_ALLOWANCE - 1) * chance)
     if bdtrc(tied - 1, pairs, generous) < _SIGNIFICANCE:
         return repeats._replace(are_copies=True)
-    return repeats if len(differing) else repeats._replace(noise_floor=step**2 / 12)
+    return repeats if replicated else repeats._replace(noise_floor=step**2 / 12)

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 from gpevidence.checks import Array, NumericalError, Seed, as_count, as_queries, as_row_values
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.notes import data_notes, irrelevant_columns
-from gpevidence.gp.prediction import Prediction
 from gpevidence.inference.search import Search
-from gpevidence.model import Energy, Fit
-from gpevidence.numerics.linalg import matmul, solve_positive, square_root
-from gpevidence.parameters import Slot
+from gpevidence.kernels import White
+from gpevidence.model import Energy, Fit, Prediction
+from gpevidence.numerics.linalg import matmul, root_of_inverse
 from gpevidence.solvers import Factor, Linearisable, jitter_floor
 
 if TYPE_CHECKING:
@@ -28,10 +27,12 @@ class GPFit(Fit):
     """What `GP.fit` and `GP.condition` return.
 
     Attributes:
-        model: The GP that it came from.
         kernel: The kernel, with this fit's values in it.
         jitter: The share of the kernel's diagonal that was added to factorise it; usually 0.
     """
+
+    model: "GP"
+    _LIKELIHOOD = "marginal likelihood"
 
     def __init__(
         self,
@@ -39,29 +40,39 @@ class GPFit(Fit):
         likelihood: MarginalLikelihood[Factor],
         values: Array,
         search: Search | None,
+        drawn: bool = False,
     ) -> None:
-        structure, layout = likelihood.structure, likelihood.structure.layout
-        self.model, self._rows, self._trend = model, likelihood.rows, likelihood.trend
+        """Values that are `drawn` from the posterior are known, the mean among them if sampled."""
+        structure = likelihood.structure
+        self._rows, self._trend = likelihood.rows, likelihood.trend
         self._noise_is_floored = False if search is None else self._floor_noise(likelihood, values)
         with np.errstate(all="ignore"):
             self._solution = solution = likelihood.solve(values)
         values = likelihood.with_mean(values, solution)
-        super().__init__(layout, values, solution.log_likelihood(), search)
+        super().__init__(model, values, solution.log_likelihood(), search)
         self.kernel, self.jitter = structure.kernel_at(values), solution.factor.jitter
         self._noise = float(values[structure.noise_entry])
         self._predictor = solution.factor.predict(
             np.column_stack([solution.residual, self._trend.H])
         )
 
-        # A square root of the covariance of the mean's coefficients, which is 0 if they are fixed.
-        precision, entries = solution.precision, structure.mean_entries
-        if layout.has_priors:
-            bend = -layout.prior_slopes(values, np.ones(layout.size))[1][entries].clip(max=0)
-            precision = precision + (self._trend.to_natural.T * bend) @ self._trend.to_natural
-        root = np.zeros((len(precision), 0))
-        if layout.free[entries].any():
-            root = square_root(solve_positive(precision, np.eye(len(precision))))
-        self._mean_root = root
+        self._mean_root = self._root_of_mean_covariance(likelihood, drawn)
+
+    def _root_of_mean_covariance(
+        self, likelihood: MarginalLikelihood[Factor], drawn: bool
+    ) -> Array:
+        """Of its coefficients. It has no columns if they are fixed, drawn, or held by a bound."""
+        layout, entries = self._layout, likelihood.structure.mean_entries
+        if likelihood.structure.mean_is_plain:
+            return self._solution.root()
+        value, low, high = self._values[entries], layout.low[entries], layout.high[entries]
+        if drawn or not (layout.free[entries] & (low < value) & (value < high)).all():
+            return np.zeros((len(entries), 0))
+        bend = -layout.prior_slopes(self._values, np.ones(layout.size))[1][entries].clip(max=0)
+        # Between two bounds it is no less certain than a uniform distribution.
+        return root_of_inverse(
+            self._solution.precision + np.diag(np.maximum(bend, 12 / (high - low) ** 2))
+        )
 
     @staticmethod
     def _floor_noise(likelihood: MarginalLikelihood[Factor], values: Array) -> bool:
@@ -156,11 +167,7 @@ class GPFit(Fit):
         """Each column that the fit would lose less than a nat without, by name if X had names."""
         binding = self.model._binding
         unused = irrelevant_columns(binding, self._profile, self._values, self._curvature)
-        return tuple(self._column(index) for index in unused)
-
-    def _column(self, index: int) -> int | str:
-        names = self.model._data.names
-        return names[index] if names else index
+        return tuple(self.model._column(index) for index in unused)
 
     @cached_property
     def _profile(self) -> MarginalLikelihood[Linearisable]:
@@ -191,30 +198,23 @@ class GPFit(Fit):
             variances[solved] += np.square(self._trend.to_natural @ self._mean_root).sum(axis=1)
         return variances
 
-    def _title(self) -> str:
-        (rows, columns), structure = self._rows.X.shape, self.model._structure
-        return (
-            f"Gaussian process on {rows:,} row{'s' * (rows > 1)} and {columns} "
-            f"column{'s' * (columns > 1)}: {structure.mean} mean, {structure.solver.name} solver "
-            f"({structure.solver.kind})"
-        )
-
-    def _entry_names(self, slot: Slot) -> list[str]:
-        width = self._rows.X.shape[1]
-        columns = {"mean.slope": range(width)} | {
-            use.request.name: use.node.positions(width)
-            for use in self.model._binding.uses
-            if use.key in use.node.per_column_names
-        }
-        if slot.shape and slot.name in columns:
-            return [str(self._column(index)) for index in columns[slot.name]]
-        return super()._entry_names(slot)
+    def _miss(self) -> float:
+        """The largest gap between the fit and a y that is said to be exact."""
+        exact = self._rows.take(np.flatnonzero(self._rows.y_error == 0))
+        if not len(exact.y) or any(isinstance(node, White) for node in self.kernel.walk()):
+            return 0.0
+        return float(np.abs(self.predict_mean(exact.X) - exact.y).max())
 
     def _notes(self) -> Iterator[str]:
         yield f"Kernel: {self.model._binding.formula}."
         yield from super()._notes()
-        if not self.model._spare_rows:
-            yield "The mean alone fits these few rows, so they cannot tell the other parameters."
+        if why := self.model._nothing_to_learn:
+            yield f"The mean alone fits the rows {why}, so they cannot tell the other parameters."
+        if not self._noise and (miss := self._miss()) > 1e-3 * self._rows.y.std():
+            yield (
+                f"The noise is 0, but the fit misses y by up to {miss:.2g}: this kernel cannot "
+                "pass through these data, and rounding acts as noise. Let the noise be fitted."
+            )
         if unused := self.irrelevant_columns:
             yield f"Irrelevant columns, each worth less than a nat: {', '.join(map(str, unused))}."
         yield from data_notes(self.model._data)

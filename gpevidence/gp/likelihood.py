@@ -15,7 +15,7 @@ from gpevidence.gp.observations import Rows
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.binding import KernelMap
 from gpevidence.model import LogLikelihood
-from gpevidence.numerics.linalg import inner, matmul, solve_positive
+from gpevidence.numerics.linalg import inner, matmul, root_of_inverse, solve_positive
 from gpevidence.parameters import Layout
 from gpevidence.solvers import Linearisable, Solver
 
@@ -47,7 +47,9 @@ class Solution(NamedTuple, Generic[F]):
     Attributes:
         correction: The mean's coefficients, as `Trend` keeps them.
         alpha: K⁻¹r.
-        solved_basis, precision: K⁻¹H and HᵀK⁻¹H, for the mean's basis H.
+        solved_basis, precision: K⁻¹H and HᵀK⁻¹H, for the mean's basis H. The second includes the
+            precision of the mean's prior, if it is integrated out.
+        occam: What integrating it out adds to the log likelihood.
     """
 
     factor: F
@@ -56,16 +58,24 @@ class Solution(NamedTuple, Generic[F]):
     alpha: Array
     solved_basis: Array
     precision: Array
+    occam: float = 0.0
+
+    def root(self) -> Array:
+        """A square root of the covariance of the mean's coefficients."""
+        return root_of_inverse(self.precision)
 
     def log_likelihood(self, scale: float = 1.0) -> float:
         """With K multiplied by `scale`."""
         misfit = inner(self.residual, self.alpha) / scale
         volume = self.factor.logdet + len(self.alpha) * math.log(2 * math.pi * scale)
-        return -0.5 * (misfit + volume) - self.factor.penalty
+        return -0.5 * (misfit + volume) - self.factor.penalty + self.occam
 
 
 class MarginalLikelihood(Generic[F]):
-    """The likelihood of some rows. It can solve for the mean, and for the scale of K."""
+    """The likelihood of some rows. It can solve for the mean, and for the scale of K.
+
+    With `mean_prior`, as `Trend.prior` takes it, a mean that is solved for is integrated out.
+    """
 
     def __init__(
         self,
@@ -75,6 +85,7 @@ class MarginalLikelihood(Generic[F]):
         *,
         solve_mean: bool = False,
         solve_scale: bool = False,
+        mean_prior: tuple[float, float] | None = None,
     ) -> None:
         self.structure, self.rows, self._factorise = structure, rows, factorise
         self._solve_mean = solve_mean and structure.mean_is_plain
@@ -82,6 +93,8 @@ class MarginalLikelihood(Generic[F]):
         self.solved = np.zeros(structure.layout.size, bool)
         self.solved[structure.mean_entries] = self._solve_mean
         self.trend = Trend(structure.mean, rows.X, rows.y)
+        integrates = mean_prior and self.solved.any()
+        self._prior = self.trend.prior(*mean_prior) if mean_prior and integrates else None
         self._columns = np.asfortranarray(np.column_stack([self.trend.residual, self.trend.H]))
 
     def solve(self, values: Array, rough: bool = False) -> Solution[F]:
@@ -90,13 +103,20 @@ class MarginalLikelihood(Generic[F]):
         factor = self._factorise(kernel, noise, rough)
         solved = factor.solve(self._columns)
         products = matmul(H.T, solved)
-        if self._solve_mean:
-            correction = solve_positive(products[:, 1:], products[:, 0])
+        precision, occam = products[:, 1:], 0.0
+        if self._prior is not None:
+            centres, weights = self._prior
+            precision = precision + np.diag(weights)
+            correction = solve_positive(precision, products[:, 0] + weights * centres)
+            narrowing = np.linalg.slogdet(precision / weights)[1]
+            occam = -0.5 * (weights @ (correction - centres) ** 2 + narrowing)
+        elif self._solve_mean:
+            correction = solve_positive(precision, products[:, 0])
         else:
             correction = self.trend.correction(values[structure.mean_entries])
         mixture = np.concatenate([[1.0], -correction])[:, None]
         residual, alpha = matmul(self._columns, mixture)[:, 0], matmul(solved, mixture)[:, 0]
-        return Solution(factor, correction, residual, alpha, solved[:, 1:], products[:, 1:])
+        return Solution(factor, correction, residual, alpha, solved[:, 1:], precision, occam)
 
     def with_mean(self, values: Array, solution: Solution[Linearisable]) -> Array:
         values = values.copy()
@@ -132,7 +152,10 @@ class MarginalLikelihood(Generic[F]):
             structure.mean_entries,
         )
         root = math.sqrt(scale)
-        pulled = factor.pullback(solution.residual[:, None] / root, directions=curvature)
+        R = solution.residual[:, None] / root
+        if self._prior is not None:  # the mean's uncertainty pulls as more residuals would
+            R = np.column_stack([R, matmul(self.trend.H, solution.root())])
+        pulled = factor.pullback(R, directions=curvature)
         gradient = pulled.kernel @ selection
         gradient[noise] += np.sum(pulled.noise / weights)
         if not self._solve_mean:

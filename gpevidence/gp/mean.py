@@ -79,15 +79,25 @@ class Trend:
         inverse = self._rotation / np.square(self._rotation).sum(axis=0)
         return standard @ inverse - self._rough
 
+    def prior(self, level: float, width: float) -> tuple[Array, Array]:
+        """The centres and precisions of the corrections, if the mean's height at the mean of X and
+        its change over each column's standard deviation are independent normals of this width."""
+        flat = np.r_[level, np.zeros(self._sloped)][: len(self._rotation)]
+        return self.correction(flat), np.square(self._rotation).sum(axis=0) / width**2
+
     def design(self, X: Array) -> Array:
         """The derivative of the mean in the natural coefficients."""
         return np.column_stack([np.ones((len(X), int(self._constant))), X[:, : self._sloped]])
 
-    def requests(self, mean: MeanOption, y_spread: float) -> list[Request]:
+    def requests(
+        self, mean: MeanOption, y_spread: float, prior: tuple[float, float]
+    ) -> list[Request]:
         start, requests = self.natural(0 * self._rough), []
         if self._constant:
             value = None if isinstance(mean, str) else checked_value(mean, "mean", positive=False)
-            requests.append(Request("mean.constant", value, Guide.real(start[0], y_spread)))
+            requests.append(
+                Request("mean.constant", value, Guide.real(start[0], y_spread, prior=prior))
+            )
         if self._sloped:
             slopes, spread = start[1:].squeeze()[()], (y_spread / self._spread).squeeze()[()]
             requests.append(Request("mean.slope", None, Guide.real(slopes, spread)))

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array
 from gpevidence.gp.fit import GPFit
+from gpevidence.gp.integrand import GPIntegrand
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.mean import MeanOption, Trend, mean_kind
 from gpevidence.gp.noise import checked_noise, noise_request
@@ -16,8 +17,10 @@ from gpevidence.inference.search import Search
 from gpevidence.kernels import Kernel, Matern52, White
 from gpevidence.kernels.base import check_is_kernel
 from gpevidence.kernels.binding import Binding, KernelMap
-from gpevidence.model import Model, Plan
+from gpevidence.model import Fingerprint, Mode, Model, Plan
+from gpevidence.model.table import describe_shape
 from gpevidence.parameters import Layout, Slot, Value, given_value
+from gpevidence.parameters.defaults import coefficient_width, y_spread
 from gpevidence.solvers import Factor, choose_solver
 
 
@@ -57,6 +60,7 @@ class GP(Model[GPFit]):
         self._data = data = Observations(X, y, y_error, weights, copies)
         self.X, self.y = data.given.X, data.given.y
         rows = data.rows
+        self._fingerprint = Fingerprint.of(rows.y)
         noise_free = given_value(noise) == 0
         if (
             noise_free
@@ -69,9 +73,16 @@ class GP(Model[GPFit]):
             )
 
         trend = Trend(mean_kind(mean), rows.X, rows.y)
-        spread = _spread(rows.y, trend.residual)
-        self._binding = Binding(self.kernel, rows.X, trend.residual, spread**2, data.names)
-        mean_requests = trend.requests(mean, spread)
+        spread, typical = float(np.sqrt(np.mean(trend.residual**2))), y_spread(rows.y)
+        explained = bool(spread <= 1e-15 * np.abs(rows.y).max()) and isinstance(mean, str)
+        spare_rows = len(rows.y) > trend.H.shape[1]
+        self._nothing_to_learn = explained * ("exactly" if spare_rows else "as they are so few")
+        if spread <= 1e-15 * np.abs(rows.y).max():
+            spread = typical * (1e-8 if explained and spare_rows else 1)
+        self._binding = Binding(
+            self.kernel, rows.X, trend.residual, spread**2, data.names, typical**2
+        )
+        mean_requests = trend.requests(mean, spread, (rows.y.mean(), coefficient_width(typical)))
         self._layout = layout = Layout(
             [*self._binding.requests, noise_request(noise, spread**2, data), *mean_requests]
         )
@@ -92,7 +103,6 @@ class GP(Model[GPFit]):
             layout["noise"].where.start,
             _entries(scaling if all(slot.plain for slot in scaling) else []),
         )
-        self._spare_rows = len(rows.y) - trend.H.shape[1] * self._structure.mean_is_plain
         self._prepared = self._structure.solver.prepare(rows.X, kernel_at(layout.start))
         exact = partial(MarginalLikelihood, self._structure, rows, self._prepared.factor)
         self._at_given_mean, self._at_best_mean = exact(), exact(solve_mean=True)
@@ -104,25 +114,47 @@ class GP(Model[GPFit]):
             raise ValueError(f"{missing[0]} is missing. Give all of the mean's values, or none.")
         return self._at_best_mean if missing else self._at_given_mean
 
-    def _plan(self, local: bool, rng: np.random.Generator) -> Plan | None:
+    def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
         searched = np.count_nonzero(self._layout.free & ~self._at_best_mean.solved)
-        if not searched or not self._spare_rows:
+        if not searched or self._nothing_to_learn:
             return None
-        return plan_search(self._structure, self._binding, self._data.rows, local, rng)
+        return plan_search(self._structure, self._binding, self._data.rows, mode, rng)
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> GPFit:
         return GPFit(self, self._likelihood(given), values, found)
 
+    def _integrand(self, widen: bool) -> GPIntegrand:
+        return GPIntegrand(self, widen)
+
+    @property
+    def kind(self) -> str:
+        return self._structure.solver.kind
+
+    def _column(self, index: int) -> int | str:
+        names = self._data.names
+        return names[index] if names else index
+
+    def _title(self) -> str:
+        structure = self._structure
+        return (
+            f"Gaussian process on {describe_shape(*self._data.rows.X.shape)}: {structure.mean} "
+            f"mean, {structure.solver.name} solver ({self.kind})"
+        )
+
+    def _entry_names(self, slot: Slot) -> list[str]:
+        width = self._data.rows.X.shape[1]
+        columns = {"mean.slope": range(width)} | {
+            use.request.name: use.node.positions(width)
+            for use in self._binding.uses
+            if use.key in use.node.per_column_names
+        }
+        if slot.shape and slot.name in columns:
+            return [str(self._column(index)) for index in columns[slot.name]]
+        return super()._entry_names(slot)
+
     def __repr__(self) -> str:
         rows, columns = self.X.shape
         return f"<GP of {self.kernel} on X of shape ({rows}, {columns}), not yet fitted>"
-
-
-def _spread(y: Array, residual: Array) -> float:
-    """The size of what the kernel must explain. If the mean leaves nothing, y sets the unit."""
-    spread = float(np.sqrt(np.mean(residual**2)))
-    size = float(np.abs(y).max())
-    return spread if spread > 1e-15 * size else float(y.std() if np.ptp(y) else size) or 1.0
 
 
 def _entries(slots: list[Slot]) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpevidence.gp.observations import Observations
 from gpevidence.parameters import Guide, Parameter, Request, Value, checked_value, given_value
+from gpevidence.parameters.defaults import noise_prior, y_spread
 
 
 def checked_noise(noise: Value) -> Any:
@@ -28,7 +29,8 @@ def checked_noise(noise: Value) -> Any:
 
 def noise_request(noise: Value, variance: float, data: Observations) -> Request:
     """`variance` is that of what the mean leaves of y."""
-    size = variance * float(np.median(data.rows.weights))
+    weight = float(np.median(data.rows.weights))
+    size = variance * weight
     low, meaning = 1e-16 * size, "the data are free of noise"
     if data.noise_floor:
         low, meaning = data.noise_floor, "the rounding of y is all the noise there is"
@@ -36,6 +38,13 @@ def noise_request(noise: Value, variance: float, data: Observations) -> Request:
         meaning = "y_error is all the noise there is"
     meanings = (meaning, "y is all noise")
     span = (max(1e-3 * size, low), max(0.5 * size, low))
-    return Request(
-        "noise", noise, Guide(max(0.1 * size, low), span, (low, 1e6 * size), meanings=meanings)
+    prior = noise_prior(y_spread(data.rows.y) * np.sqrt(weight))
+    guide = Guide(
+        max(0.1 * size, low),
+        span,
+        (low, 1e6 * size),
+        meanings=meanings,
+        prior=prior,
+        floor=data.noise_floor,
     )
+    return Request("noise", noise, guide)

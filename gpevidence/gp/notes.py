@@ -46,7 +46,7 @@ def irrelevant_columns(
 
     def unused(own: list[int]) -> bool:
         felt = curvature[own].max()
-        if felt > _FELT:
+        if _FELT < felt < np.inf:
             return False
         faded = felt < _UNFELT and (values[own] >= layout.span_high[own]).all()
         return bool(faded or value_without() - value_without(*own) < _NEGLIGIBLE)
@@ -63,11 +63,11 @@ def data_notes(data: Observations) -> Iterator[str]:
     if data.merged:
         reason = "as asked" if data.copies == "merge" else "more often than y would tie by chance"
         yield (
-            f"{rows(data.merged)} another exactly. Such copies count once ({reason}); "
+            f"{rows(data.merged)} another. Such copies count once ({reason}); "
             'copies="keep" counts them all.'
         )
     if data.tied:
         reason = "as asked" if data.copies == "keep" else "y is coarse enough to tie by chance"
-        yield f"{rows(data.tied)} another exactly. All rows count ({reason})."
+        yield f"{rows(data.tied)} another. All rows count ({reason})."
     if data.noise_floor:
         yield f"A fitted noise is kept above {data.noise_floor:.3g}, that of rounding y."

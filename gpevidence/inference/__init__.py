@@ -1,1 +1,1 @@
-"""Optimisation of any target. Nothing here knows of a model."""
+"""Optimisation and integration of any target. Nothing here knows of a model."""

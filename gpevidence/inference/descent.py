@@ -14,9 +14,11 @@ from gpevidence.checks import Array, NumericalError
 from gpevidence.inference.step import State, propose
 from gpevidence.inference.target import Objective
 
-_MOST_STEPS = 500
-_MEMORY_WITH_CURVATURE, _MEMORY_WITHOUT = 2, 30
-_FIRST_RADIUS, _LARGEST_RADIUS, _SMALLEST_RADIUS = 1.5, 3.0, 1e-9
+MOST_STEPS = 500
+_MEMORY_WITH_CURVATURE, _MEMORY_WITHOUT = 1, 30
+_FIRST_RADIUS, _SMALLEST_RADIUS = 1.5, 1e-9
+# With no curvature to go by, a long first step could leap out of a narrow valley.
+_BLIND_RADIUS = 0.01
 # Once a step promises less than this many nats, the next point may be the last, so it is exact.
 _NEARLY_DONE = 0.05
 # Descents this close, in nats and in squared standard errors, are in one valley.
@@ -50,6 +52,7 @@ class Descent:
         tolerance: float,
         *,
         exact: bool = True,
+        most_steps: int = MOST_STEPS,
         known: Sequence[Self] = (),
         on_step: Callable[[float], None] = lambda energy: None,
     ) -> Self:
@@ -73,9 +76,11 @@ class Descent:
         here = self._here or visit(self.point, rough=True)
         if here is None:
             return self
+        if self._here is None and here.curvature is None:
+            self._radius = _BLIND_RADIUS
         memory = _MEMORY_WITHOUT if here.curvature is None else _MEMORY_WITH_CURVATURE
         self._history, self.converged = deque(self._history, memory), False
-        for _ in range(_MOST_STEPS):
+        for _ in range(most_steps):
             step = propose(objective, here, self._history, self._radius)
             self._here, self.point, self.energy = here, here.point, here.energy
             self.curvature = step.metric if here.curvature is None else here.curvature
@@ -89,9 +94,7 @@ class Descent:
                 if done and step.length < 0.5 and step.gain > here.rounding:
                     self.point = step.target
                 break
-            rough = not exact or (
-                here.rough and not (coarse and (done or step.gain < _NEARLY_DONE))
-            )
+            rough = here.rough and not (coarse and (done or step.gain < _NEARLY_DONE))
             there = visit(step.target, rough, np.inf if done else here.energy + here.rounding)
             if there is None:
                 self._radius = 0.25 * min(self._radius, step.length)
@@ -101,7 +104,10 @@ class Descent:
             if fall + here.rounding < 0.25 * step.gain and not done:
                 self._radius = 0.5 * min(self._radius, max(step.length, 0.25 * self._radius))
             elif fall + here.rounding > 0.6 * step.gain:
-                self._radius = min(2 * self._radius, _LARGEST_RADIUS)
+                self._radius = min(
+                    (4 if self._radius < 0.2 and here.curvature is None else 2) * self._radius,
+                    step.most_radius,
+                )
             self._history.append(here)
             here = there
         return self

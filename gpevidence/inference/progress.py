@@ -24,16 +24,19 @@ class Progress:
     def describe(self, stage: str) -> None:
         self._stage = stage
 
-    def step(self, energy: float) -> None:
-        self._steps += 1
+    def step(self, energy: float | None = None, count: int = 1) -> None:
+        self._steps += count
         if time.monotonic() < self._due:
             return
         if self._bar is None:
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=self._title, unit=" steps", initial=self._steps - 1, leave=False)
-        self._bar.set_postfix_str(f"{self._stage}, energy {energy:.2f}", refresh=False)
-        self._bar.update()
+            self._bar = tqdm(
+                desc=self._title, unit=" calls", initial=self._steps - count, leave=False
+            )
+        level = "" if energy is None else f", energy {energy:.2f}"
+        self._bar.set_postfix_str(self._stage + level, refresh=False)
+        self._bar.update(count)
 
     def __enter__(self) -> Self:
         return self

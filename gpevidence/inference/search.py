@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.inference.descent import Descent
+from gpevidence.inference.descent import MOST_STEPS, Descent
 from gpevidence.inference.parallel import parallel_map
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.target import Objective, Stage
@@ -18,6 +18,8 @@ from gpevidence.numerics.threads import threads_for
 _RACING_TOLERANCE, _PHOTO_FINISH = 0.5, 1.5
 # A stand-in misjudges by a few nats, so it is not worth refining, and near rivals are kept.
 _STAND_IN_TOLERANCE, _MARGIN = 1.0, 8.0
+# A fresh start on a stand-in has this many steps in which to draw level with the leader.
+_TRIAL = 5
 
 
 class Search(NamedTuple):
@@ -35,6 +37,7 @@ def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: P
     runs: list[Descent] = []
     for number, stage in enumerate(stages):
         progress.describe(f"stage {number + 1} of {len(stages)}")
+        candidates = list(map(stage.repair, candidates))
         objective, last = stage.objective(candidates[0]), stage is stages[-1]
         run = partial(_run, objective, stage.rows, on_step=progress.step)
         race = partial(
@@ -43,9 +46,14 @@ def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: P
         kept = 0 if number else 1
         candidates[kept:] = _best(objective, stage.rows, candidates[kept:], stage.descents - kept)
         leader = race(Descent(candidates[0]))
-        fresh = list(stage.fresh_starts(leader.point))
-        rivals = [Descent(point) for point in candidates[1:] + fresh]
-        field = [leader, *parallel_map(partial(race, known=[leader]), rivals)]
+        fresh = list(stage.fresh_starts(objective, leader.point))
+        field = [leader]
+        for points, steps in (
+            (candidates[1:], MOST_STEPS),
+            (fresh, MOST_STEPS if last else _TRIAL),
+        ):
+            chase = partial(race, known=[leader], most_steps=steps)
+            field += parallel_map(chase, [Descent(point) for point in points])
         runs, followed = runs + field, followed + len(fresh)
         ends = _distinct(field, _PHOTO_FINISH if last else _MARGIN)
         candidates = [end.point for end in ends] or candidates

@@ -7,7 +7,6 @@ from 0 as the parameter's curvature fades.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ _HALF_FADED = 0.1
 _LEAST_LEFT = 1e-2
 # A step across more than this many squared standard errors says little of the curvature here.
 _LOCAL = 20.0
+_LARGEST_LOG_RADIUS = 3.0
 
 
 class State(NamedTuple):
@@ -35,17 +35,21 @@ class State(NamedTuple):
 
 
 class Step(NamedTuple):
-    """`gain` is the fall in energy that `metric` predicts, and `length` is in units of radius."""
+    """`gain` is the fall in energy that `metric` predicts, and `length` is in units of radius.
+
+    `most_radius` caps the next radius. Only a real coordinate, of unknown scale, can raise it.
+    """
 
     target: Array
     gain: float
     length: float
     metric: Array
+    most_radius: float
 
 
 def propose(objective: Objective, here: State, history: Sequence[State], radius: float) -> Step:
     x, gradient = here.point, here.gradient
-    k, units = np.full(len(x), 1e-9), np.ones(len(x))
+    k, units = np.full(len(x), 1e-30), np.ones(len(x))
     if here.curvature is not None:
         diagonal = np.maximum(here.curvature.diagonal(), 1e-30)
         k += (1.0 * (x < objective.typical) - 2.0 * (x > objective.typical)) / (
@@ -53,14 +57,21 @@ def propose(objective: Objective, here: State, history: Sequence[State], radius:
         )
         # Coming back, a faded parameter may go as far as it takes to matter again.
         units = np.where(
-            gradient * k < -1e-8 * np.abs(gradient), np.maximum(1, diagonal**-0.5), 1.0
+            gradient * k < -1e-20 * np.abs(gradient), np.maximum(1, diagonal**-0.5), 1.0
         )
+
+    real = np.isnan(objective.typical)
+    units = np.where(real, units, units * min(1, _LARGEST_LOG_RADIUS / radius))
 
     def local(point: Array) -> Array:
         return np.expm1((k * (point - x)).clip(-30, 30)) / k
 
-    secants = [(local(s.point), s.gradient / (1 + k * local(s.point)), s) for s in (*history, here)]
-    metric = _metric(here, secants)
+    states = (*history, here)
+    places = local(np.array([state.point for state in states]))
+    slopes = np.array([state.gradient for state in states]) / (1 + k * places)
+    roundings = np.array([state.rounding for state in states])
+    secants = places[1:] - places[:-1], slopes[1:] - slopes[:-1], roundings[1:] + roundings[:-1]
+    metric = _metric(here, list(zip(*secants, strict=True)))
     down, up = local(np.minimum(objective.lower, x)), local(np.maximum(objective.upper, x))
     farthest = (_LEAST_LEFT - 1) / k
     down, up = (
@@ -69,7 +80,7 @@ def propose(objective: Objective, here: State, history: Sequence[State], radius:
     )
 
     # |gradient|/reach on the diagonal keeps each step near its reach, and vanishes at the optimum.
-    damping = np.abs(gradient) / (radius * units) + 1e-10 * np.abs(metric.diagonal()) + 1e-30
+    damping = 0.5 * np.abs(gradient) / (radius * units) + 1e-10 * np.abs(metric.diagonal()) + 1e-30
     while True:
         try:
             u = _boxed_newton(metric + np.diag(damping), gradient, down, up)
@@ -80,18 +91,16 @@ def propose(objective: Objective, here: State, history: Sequence[State], radius:
             damping += 1e-6 * np.abs(metric.diagonal())
         damping = 3 * damping + 0.1 * np.median(damping * units**2) / units**2
     target = (x + np.log1p(k * u) / k).clip(objective.lower, objective.upper)
-    return Step(target, -float(u @ (gradient + 0.5 * metric @ u)), length, metric)
+    most = max(_LARGEST_LOG_RADIUS, 3 * np.abs(u[real]).max(initial=0))
+    return Step(target, -float(u @ (gradient + 0.5 * metric @ u)), length, metric, most)
 
 
-def _metric(here: State, secants: list[tuple[Array, Array, State]]) -> Array:
+def _metric(here: State, pairs: list[tuple[Array, Array, float]]) -> Array:
     """The curvature, or failing that a multiple of I, with a BFGS update for each recent step."""
-    pairs = [
-        (b[0] - a[0], b[1] - a[1], a[2].rounding + b[2].rounding) for a, b in pairwise(secants)
-    ]
     metric = here.curvature
     if metric is None:
         step, change, _ = pairs[-1] if pairs else (here.gradient, here.gradient, 0)
-        size = abs(step @ change) / max(step @ step, 1e-300)
+        size = abs(step @ change) / max(float(step @ step), 1e-300)
         metric = (size or 1.0) * np.eye(len(here.point))
     farthest = np.inf if here.curvature is None else _LOCAL
     for step, change, rounding in pairs:

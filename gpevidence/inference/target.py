@@ -1,7 +1,9 @@
 """The seam between models and inference: a function of unconstrained coordinates."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from gpevidence.checks import Array
 
@@ -44,10 +46,47 @@ class Stage(NamedTuple):
         objective: Builds it, given the best point so far.
         rows: The size of its matrices, which decides whether BLAS threads pay.
         descents: How many of the best candidates are followed on it.
-        fresh_starts: Further starts, as rows, given where the best candidate ended on it.
+        fresh_starts: Further starts, as rows, given it and where the best candidate ended on it.
+        repair: Undoes, in a candidate, what the rung below is known to get wrong.
     """
 
     objective: Callable[[Array], Objective]
     rows: int
     descents: int
-    fresh_starts: Callable[[Array], Array]
+    fresh_starts: Callable[[Objective, Array], Array]
+    repair: Callable[[Array], Array]
+
+
+class Target(Objective, Protocol):
+    """A posterior to integrate, in unconstrained coordinates where the prior is about N(0, I).
+
+    As an objective it is minus the log of prior times likelihood. Points are rows.
+
+    Attributes:
+        calls: How often the likelihood has been evaluated.
+        survey_draws, survey_climbs: How hard the prior can be searched for peaks.
+        fewest_draws: The size of an estimator's first batch.
+    """
+
+    size: int
+    calls: int
+    survey_draws: int
+    survey_climbs: int
+    fewest_draws: int
+
+    def from_uniform(self, cube: Array) -> Array:
+        """Draws from the prior, made of uniform numbers."""
+
+    def log_prior(self, points: Array) -> Array: ...
+
+    def log_densities(self, points: Array) -> Array:
+        """Two rows: the log prior and the log likelihood, which is −inf where it fails."""
+
+    def hints(self, rng: np.random.Generator) -> Array:
+        """Points that are likely to be near a peak."""
+
+    def describe(self, stage: str) -> None:
+        """Tell the progress bar."""
+
+    def map(self, function: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
+        """`function(target, item)` for each item, in parallel."""

@@ -12,6 +12,7 @@ from gpevidence.checks import Array, as_inputs, column_names
 from gpevidence.kernels.base import Kernel, Product, Sum
 from gpevidence.kernels.survey import Survey
 from gpevidence.parameters import Guide, Layout, Parameter, Request
+from gpevidence.parameters.defaults import variance_prior
 
 Names = tuple[str, ...] | None
 
@@ -38,9 +39,19 @@ class Binding:
     """The parameters that a kernel needs on some data.
 
     `variance` is the size that the whole kernel should start at, and y what it should explain.
+    `typical` is the size that the default priors expect, which is the same for rival models.
     """
 
-    def __init__(self, kernel: Kernel, X: Array, y: Array, variance: float, names: Names) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Array,
+        y: Array,
+        variance: float,
+        names: Names,
+        typical: float = 1.0,
+    ) -> None:
+        self._typical = typical
         self.kernel = _located(kernel, X.shape[1], names, count())
         self._labels = _labels(self.kernel)
         self.uses = list(self._visit(self.kernel, Survey(X, y, count()), variance, True, False))
@@ -91,7 +102,9 @@ class Binding:
             value, guide = getattr(node, key), guides.get(key) or Guide.around(1.0)
             hidden = False
             if key == "variance":
-                guide = variance_guide(size * guide.start)
+                guide = _variance_guide(
+                    size * guide.start, (self._typical if scales else 1) * guide.start
+                )
                 if held and not isinstance(value, Parameter):
                     hidden = value is None
                     value = Parameter(guide.start if hidden else value, fixed=True)
@@ -129,9 +142,15 @@ class KernelMap:
         return _filled(self._kernel, iter(self._sources), values)
 
 
-def variance_guide(start: Any) -> Guide:
+def _variance_guide(start: Any, typical: Any) -> Guide:
     meanings = ("the term adds nothing", "the function is smoother than the kernel expects")
-    return Guide(start, (0.1 * start, 3 * start), (1e-12 * start, 1e12 * start), meanings=meanings)
+    return Guide(
+        start,
+        (0.1 * start, 3 * start),
+        (1e-12 * start, 1e12 * start),
+        meanings=meanings,
+        prior=variance_prior(typical),
+    )
 
 
 def at_given_values(kernel: Kernel, data: Any) -> Kernel:

@@ -64,7 +64,7 @@ class ChangePoint(Kernel):
         one_sided = ("only `after` is used", "only `before` is used")
         speeds = ("the switch is abrupt", "the two kernels are mixed everywhere")
         return {
-            "location": Guide(middle, span, limits, positive=False, meanings=one_sided),
+            "location": Guide(middle, span, limits, False, None, one_sided, (x.mean(), spread)),
             "width": Guide.around(0.1 * spread, limits=1e4, meanings=speeds),
         }
 

@@ -222,5 +222,5 @@ class SHO(Formula):
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         meanings = ("the term is a Matern12, with no cycle", "the term is a pure sinusoid")
-        quality = Guide(2.0, (0.3, 20.0), (1e-4, 1e6), meanings=meanings)
+        quality = Guide(2.0, (0.3, 20.0), (1e-4, 1e6), meanings=meanings, prior=(2.0, 2.0))
         return {"period": survey.period(per_column=False), "quality": quality}

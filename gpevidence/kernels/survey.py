@@ -10,10 +10,21 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.numerics.periodogram import likely_periods
 from gpevidence.parameters import Guide
+from gpevidence.parameters.defaults import LENGTHSCALE_WIDTH
 
 _CANDIDATE_PERIODS = 6
 # How far a lengthscale may go beyond the data. Nearly noise-free data feel a column even at 1e4.
 _LONGEST = 1e6
+
+
+def standardised(X: Array) -> tuple[Array, Array]:
+    """X about its first row and in units of each column's spread, and those spreads.
+
+    A constant column's spread is taken to be its size.
+    """
+    offsets, size = X - X[0], np.abs(X[0])
+    spread = np.where(offsets.any(axis=0), offsets.std(axis=0), np.where(size, size, 1.0))
+    return offsets / spread, spread
 
 
 @dataclass(frozen=True)
@@ -46,9 +57,7 @@ class Survey:
 
     @cached_property
     def spread(self) -> Array:
-        """Each column's standard deviation or, if it is constant, its size."""
-        size = np.abs(self.X[0])
-        return np.where(self.varies, (self.X - self.X[0]).std(axis=0), np.where(size, size, 1.0))
+        return standardised(self.X)[1]
 
     def lengthscale(self, per_column: bool) -> Guide:
         d = max(int(self.varies.sum()), 1)
@@ -61,12 +70,12 @@ class Survey:
         wide = spread * np.sqrt(d)
         narrow = wide * min(0.5, 6 * len(self.X) ** (-1 / d))
         start, span = wide * (narrow / wide) ** self.fineness, (narrow, 4 * wide)
-        longest = _LONGEST * spread
+        longest, prior = _LONGEST * spread, (wide, LENGTHSCALE_WIDTH)
         if per_column:
             start, *ends = (np.where(self.varies, value, longest) for value in (start, *span))
             span = ends[0], ends[1]
         meanings = ("the term acts as noise", "the function does not change along it")
-        return Guide(start, span, (0.02 * gap, longest), meanings=meanings)
+        return Guide(start, span, (0.02 * gap, longest), meanings=meanings, prior=prior)
 
     def period(self, per_column: bool) -> Guide:
         turn = next(self.cycles)
@@ -82,7 +91,9 @@ class Survey:
         shortest = np.minimum(4 * spread / len(self.X), best)
         meanings = ("the cycle is faster than the data can show", "the data show no cycle")
         limits = (0.01 * shortest, _LONGEST * spread)
-        return Guide(best, (shortest, 8 * spread), limits, choices=choices, meanings=meanings)
+        # Two deviations each way reach from about twice the spacing of the data to their extent.
+        prior = 5 * spread / np.sqrt(len(self.X)), max(1.0, np.log(len(self.X) / 2) / 4)
+        return Guide(best, (shortest, 8 * spread), limits, True, choices, meanings, prior)
 
     def shaped(self, value: Any, per_column: bool) -> Any:
         return np.full(self.width, value) if per_column else value

@@ -1,7 +1,26 @@
-"""A model is named parameters and a log likelihood. This fits one, whichever it is."""
+"""A model is named parameters and a log likelihood. This fits, integrates and compares any."""
 
-from gpevidence.model.base import Model, Plan, Rung
+from gpevidence.model.base import Fingerprint, Mode, Model, Plan, Rung
+from gpevidence.model.comparison import Comparison, compare
 from gpevidence.model.energy import Energy, Likelihood, LogLikelihood
+from gpevidence.model.evidence import Evidence
 from gpevidence.model.fit import Fit
+from gpevidence.model.integrand import Integrand
+from gpevidence.model.prediction import Prediction
 
-__all__ = ["Energy", "Fit", "Likelihood", "LogLikelihood", "Model", "Plan", "Rung"]
+__all__ = [
+    "Comparison",
+    "Energy",
+    "Evidence",
+    "Fingerprint",
+    "Fit",
+    "Integrand",
+    "Likelihood",
+    "LogLikelihood",
+    "Mode",
+    "Model",
+    "Plan",
+    "Prediction",
+    "Rung",
+    "compare",
+]

@@ -1,20 +1,25 @@
 """The verbs that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from hashlib import blake2b
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from gpevidence.checks import Array, Immutable, Seed, as_count
+from gpevidence.checks import Array, Immutable, Seed, as_count, as_numbers
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.search import Search, search
 from gpevidence.inference.target import Stage
 from gpevidence.model.energy import Energy, Likelihood
+from gpevidence.model.evidence import Evidence
 from gpevidence.model.fit import Fit
+from gpevidence.model.integrand import Integrand
 from gpevidence.numerics.threads import threads_for
-from gpevidence.parameters import Layout, Values
+from gpevidence.parameters import Layout, Slot, Value, Values
 
+Mode = Literal["search", "warm", "local"]
+"""A whole search; a descent from a good start, with checks; or one descent and no more."""
 FitType = TypeVar("FitType", bound=Fit)
 
 # For each descent this many starts are drawn, and the best taken: a value costs little.
@@ -22,13 +27,29 @@ _DRAWS_PER_START = 4
 _ONLY_ON_FITS = ("predict", "sample", "loo", "parameters", "log_marginal_likelihood")
 
 
+class Fingerprint(NamedTuple):
+    """Of a model's observations, in any order."""
+
+    size: int
+    digest: bytes
+
+    @classmethod
+    def of(cls, observations: Any) -> "Fingerprint":
+        values = np.sort(as_numbers(observations, "observations"), axis=None) + 0.0  # no −0
+        return cls(len(values), blake2b(values.tobytes()).digest())
+
+
 class Rung(NamedTuple):
-    """A `Stage` of the search, as functions of the best natural values so far."""
+    """A `Stage` of the search, as functions of the best natural values so far.
+
+    `fresh_starts` is also given the likelihood that was built.
+    """
 
     likelihood: Callable[[Array], Likelihood]
     rows: int
     descents: int
-    fresh_starts: Callable[[Array], Array] = lambda values: np.zeros((0, len(values)))
+    fresh_starts: Callable[[Any, Array], list[Array]] = lambda likelihood, values: []
+    repair: Callable[[Array], Array] = lambda values: values
 
 
 class Plan(NamedTuple):
@@ -42,14 +63,50 @@ class Model(Immutable, ABC, Generic[FitType]):
     """Named parameters and a log likelihood."""
 
     _layout: Layout
+    _fingerprint: Fingerprint | None
+
+    @property
+    def kind(self) -> str:
+        """Of its likelihood: "exact", "approximate", "bound" or "restricted"."""
+        return "exact"
+
+    @staticmethod
+    def from_function(
+        log_likelihood: Callable[..., Any],
+        parameters: Mapping[str, Value],
+        *,
+        gradient: Callable[..., Any] | None = None,
+        vectorized: bool = False,
+        observations: Any = None,
+    ) -> "Model[Fit]":
+        """A model from a function that takes the parameters by name.
+
+        Args:
+            log_likelihood: Returns the log likelihood with all its constants, or −inf.
+            parameters: Each name's Parameter. Evidence needs a prior on each that is not fixed.
+            gradient: Takes one point in the same way, and returns a dict of derivatives by name.
+            vectorized: Whether `log_likelihood` takes many points at once, along a new first axis
+                of every argument, and returns one number for each.
+            observations: The data that it is the likelihood of, for `compare` to check.
+        """
+        from gpevidence.model.function import FunctionModel
+
+        return FunctionModel(log_likelihood, parameters, gradient, vectorized, observations)
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _integrand(self, widen: bool) -> Integrand:
+        """What evidence integrates. `widen` makes the default priors twice as wide."""
 
     @abstractmethod
     def _likelihood(self, given: Array) -> Likelihood:
         """The likelihood as it stands. It may solve for values outside the mask `given`."""
 
     @abstractmethod
-    def _plan(self, local: bool, rng: np.random.Generator) -> Plan | None:
-        """How to search, or None if there is nothing to learn. `local` asks for one descent."""
+    def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
+        """How to search, or None if there is nothing to learn."""
 
     @abstractmethod
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> FitType: ...
@@ -66,7 +123,7 @@ class Model(Immutable, ABC, Generic[FitType]):
 
         Args:
             start: An earlier fit, whose parameters are taken where name and shape match, or a
-                dict of values. One descent from there takes the place of the search.
+                dict of values. A descent from there takes the place of the search.
             starts: 1 for one descent from the starting values. More adds that many, less one, to
                 the search, each followed on all the data.
             seed: For further starts and subsamples. The same seed gives the same fit.
@@ -75,7 +132,7 @@ class Model(Immutable, ABC, Generic[FitType]):
         layout, rng = self._layout, np.random.default_rng(seed)
         nothing_given = np.zeros(layout.size, bool)
         starts = None if starts is None else as_count(starts, "starts")
-        plan = self._plan(starts == 1 or start is not None, rng)
+        plan = self._plan("local" if starts == 1 else "search" if start is None else "warm", rng)
         if plan is None:
             return self._fit_at(layout.start, nothing_given, None)
         packing = Energy(self._likelihood(nothing_given), layout, layout.start)
@@ -84,17 +141,23 @@ class Model(Immutable, ABC, Generic[FitType]):
             first[0] = self._warm_start(start)
         extra = layout.draw_starts(starts or 1, rng)[1:]
 
+        def as_points(starts: list[Array]) -> Array:
+            return packing.point(
+                np.reshape(starts, (-1, layout.size)).clip(layout.low, layout.high)
+            )
+
         def stage(rung: Rung) -> Stage:
             def objective(point: Array) -> Energy:
                 return Energy(rung.likelihood(packing.values(point)), layout, layout.start)
 
-            def fresh_starts(point: Array) -> Array:
-                own = rung.fresh_starts(packing.values(point))
-                return packing.point(
-                    np.concatenate([own, extra]) if rung is plan.rungs[-1] else own
-                )
+            def fresh_starts(energy: Any, point: Array) -> Array:
+                own = rung.fresh_starts(energy.likelihood, packing.values(point))
+                return as_points(own + list(extra) * (rung is plan.rungs[-1]))
 
-            return Stage(objective, rung.rows, rung.descents, fresh_starts)
+            def repair(point: Array) -> Array:
+                return packing.point(rung.repair(packing.values(point)))
+
+            return Stage(objective, rung.rows, rung.descents, fresh_starts, repair)
 
         with Progress("Fitting", progress) as bar:
             found = search(list(map(stage, plan.rungs)), packing.point(first), plan.tolerance, bar)
@@ -141,6 +204,50 @@ class Model(Immutable, ABC, Generic[FitType]):
             ones = np.ones(layout.size)
             slope = found.slopes(ones, False)[0] + layout.prior_slopes(found.values, ones)[0]
         return energy, layout.unpack(-slope, free_only=True)
+
+    def evidence(
+        self,
+        method: str = "auto",
+        *,
+        tolerance: float = 0.05,
+        seed: Seed = 0,
+        progress: bool | None = None,
+        max_calls: int | None = None,
+        stones: int | None = None,
+        length: int | None = None,
+        chains: int | None = None,
+        draws: Any = None,
+        delta: float | None = None,
+    ) -> Evidence:
+        """The likelihood integrated over the priors, with an error bar and posterior draws.
+
+        Args:
+            method: "auto", "laplace", "importance", "smc", "stepping-stone", "thermodynamic",
+                "bridge" or "harmonic-mean".
+            tolerance: The error to work to, in nats, for "auto", "importance" and "smc".
+            seed, progress: As in `fit`.
+            max_calls: About how many likelihood calls may be spent on reaching the tolerance.
+            stones, length, chains: For stepping-stone and thermodynamic: the steps of the ladder
+                (50), the length of the chain at each (5,000), and independent ladders (1).
+            draws: For bridge and harmonic-mean: posterior draws from another sampler.
+            delta: For harmonic-mean: the smoothing (0.01), or 0 for the plain one.
+        """
+        options = {"stones": stones, "length": length, "chains": chains, "draws": draws}
+        return Evidence(
+            self, method, tolerance, seed, progress, max_calls=max_calls, delta=delta, **options
+        )
+
+    def _entry_names(self, slot: Slot) -> list[str]:
+        return [", ".join(map(str, index)) for index in np.ndindex(slot.shape)]
+
+    def _labels(self) -> Iterator[tuple[Slot, int, str]]:
+        """Each entry of the vector of values: its slot, its place, and its name in summaries."""
+        for slot in self._layout.slots:
+            for index, entry in enumerate(self._entry_names(slot), slot.where.start):
+                yield slot, index, f"{slot.name}[{entry}]" if slot.shape else slot.name
+
+    def __repr__(self) -> str:
+        return f"<{self._title()}>"
 
     def __getattr__(self, name: str) -> Any:
         kind = type(self).__name__

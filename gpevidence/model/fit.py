@@ -1,40 +1,50 @@
 """What fitting any model returns, and how it prints."""
 
 import textwrap
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpevidence.checks import Array, Immutable
 from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy
-from gpevidence.model.table import format_table
+from gpevidence.model.table import WIDTH, format_table
 from gpevidence.model.uncertainty import variances
-from gpevidence.parameters import Layout, Slot
+from gpevidence.parameters import Slot
+
+if TYPE_CHECKING:
+    from gpevidence.model.base import Model
 
 # A curvature below this, outside the plausible range, means that going on would change nothing.
 _FLAT = 1e-2
-_WIDTH = 100
 
 
-class Fit(Immutable, ABC):
+class Fit(Immutable):
     """A model at one set of parameter values.
 
     Attributes:
-        log_marginal_likelihood: Of the observations as given, without the priors.
+        model: The model that it came from.
+        log_likelihood: Of the observations as given, without the priors.
+        log_marginal_likelihood: The same, by its usual name where something is integrated out.
         energy: Minus that, minus the log of the priors that were given.
         converged: Whether the optimiser reached a minimum; None if nothing was optimised.
     """
 
+    _LIKELIHOOD = "likelihood"
+
     def __init__(
-        self, layout: Layout, values: Array, log_likelihood: float, search: Search | None
+        self,
+        model: "Model[Any]",
+        values: Array,
+        log_likelihood: float,
+        search: Search | None,
+        log_joint_prior: float = 0.0,
     ) -> None:
-        self._layout, self._values, self._search = layout, values, search
-        self.log_marginal_likelihood = log_likelihood
-        self.energy = -log_likelihood - layout.log_prior(values)
+        self.model, self._layout, self._values, self._search = model, model._layout, values, search
+        self.log_likelihood = self.log_marginal_likelihood = log_likelihood
+        self.energy = -log_likelihood - self._layout.log_prior(values) - log_joint_prior
         self.converged = None if search is None else search.best.converged
 
     @property
@@ -50,20 +60,15 @@ class Fit(Immutable, ABC):
         errors = np.where(self._limits == 0, np.sqrt(self._variances), np.nan)
         return self._layout.unpack(errors, free_only=True)
 
-    @property
-    @abstractmethod
+    @cached_property
     def _energy(self) -> Energy:
         """The objective that was searched, but solving for no value that is a coordinate."""
+        likelihood = self.model._likelihood(np.zeros(self._layout.size, bool))
+        return Energy(likelihood, self._layout, self._values)
 
     @property
-    @abstractmethod
-    def _hessian_is_cheap(self) -> bool: ...
-
-    @abstractmethod
-    def _title(self) -> str: ...
-
-    def _entry_names(self, slot: Slot) -> list[str]:
-        return [", ".join(map(str, index)) for index in np.ndindex(slot.shape)]
+    def _hessian_is_cheap(self) -> bool:
+        return True
 
     @cached_property
     def _curvature(self) -> Array:
@@ -88,13 +93,8 @@ class Fit(Immutable, ABC):
         estimate, held = self._search.best.curvature, self._limits != 0
         return variances(self._energy, self._values, held, estimate, self._hessian_is_cheap)
 
-    def _entries(self) -> Iterator[tuple[Slot, int, str]]:
-        for slot in self._layout.slots:
-            for index, entry in enumerate(self._entry_names(slot), slot.where.start):
-                yield slot, index, f"{slot.name}[{entry}]" if slot.shape else slot.name
-
     def _table(self) -> Iterator[tuple[str, str, str, str]]:
-        for slot, index, label in self._entries():
+        for slot, index, label in self.model._labels():
             remarks = [f"tied to {', '.join(slot.ties)}"] if slot.ties else []
             value, error = f"{self._values[index]:.5g}", ""
             if slot.parameter.fixed:
@@ -137,18 +137,21 @@ class Fit(Immutable, ABC):
 
     def summary(self) -> str:
         """The parameters with their standard errors, and in words how the fit went."""
-        heading = [self._title(), f"Log marginal likelihood: {self.log_marginal_likelihood:.4f}"]
-        if self._layout.has_priors:
+        heading = [
+            self.model._title(),
+            f"Log {self._LIKELIHOOD}: {self.log_marginal_likelihood:.4f}",
+        ]
+        if self.energy != -self.log_likelihood:
             heading.append(f"Energy, with the priors: {self.energy:.4f}")
         table = format_table(("parameter", "value", "std error", ""), list(self._table()), "<>><")
-        notes = [textwrap.fill(note, _WIDTH) for note in self._notes()]
+        notes = [textwrap.fill(note, WIDTH) for note in self._notes()]
         return "\n".join([*heading, "", table, "", *notes])
 
     def __str__(self) -> str:
         return self.summary()
 
     def __repr__(self) -> str:
-        return f"<{self._title()}; log marginal likelihood {self.log_marginal_likelihood:.4f}>"
+        return f"<{self.model._title()}; log {self._LIKELIHOOD} {self.log_marginal_likelihood:.4f}>"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython shows the whole summary."""

@@ -1,6 +1,10 @@
-"""Tables as plain text."""
+"""Tables as plain text and HTML."""
 
 from collections.abc import Sequence
+from html import escape
+from math import floor, isfinite, log10
+
+WIDTH = 100
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignments: str) -> str:
@@ -9,3 +13,23 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignment
     rule = ["-" * width * bool(title) for title, width in zip(header, widths, strict=True)]
     specs = [f"{way}{width}" for way, width in zip(alignments, widths, strict=True)]
     return "\n".join("  ".join(map(format, row, specs)).rstrip() for row in (header, rule, *rows))
+
+
+def html_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def line(cells: Sequence[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    body = "".join(line(row, "td") for row in rows)
+    return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+
+def with_error(value: float, error: float) -> str:
+    """To the digits that the error supports. An exact value has four decimals."""
+    if not (error and isfinite(error)):
+        return "0" if value == error == 0 else f"{value:.4f}" + f" ± {error}" * bool(error)
+    digits = min(max(1 - floor(log10(error)), 1), 6)
+    return f"{value:.{digits}f} ± {error:.{digits}f}"
+
+
+def describe_shape(rows: int, columns: int) -> str:
+    return f"{rows:,} row{'s' * (rows != 1)} and {columns} column{'s' * (columns != 1)}"

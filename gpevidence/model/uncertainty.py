@@ -10,6 +10,8 @@ from gpevidence.model.energy import Energy
 _STEP_IN_ERRORS = 1e-3
 # An error of this many log units, or plausible ranges, says only that the data do not know.
 _UNDETERMINED = 100.0
+# A parameter with less than this part in a flat direction has it only through rounding.
+_INVOLVED = 0.03
 
 
 def variances(energy: Energy, values: Array, held: Array, estimate: Array, refine: bool) -> Array:
@@ -27,9 +29,10 @@ def variances(energy: Energy, values: Array, held: Array, estimate: Array, refin
             hessian, jacobian = _differences(energy, point, moving, hessian)
     sizes = np.sqrt(np.abs(hessian.diagonal())).clip(min=1 / _UNDETERMINED)
     curvatures, axes = np.linalg.eigh(hessian / np.outer(sizes, sizes))
-    root = axes / np.sqrt(curvatures.clip(min=1e-14)) / sizes[:, None]
-    result = np.square(jacobian @ root).sum(axis=1)
-    result[searched[moving[np.square(root).sum(axis=1) > _UNDETERMINED**2]]] = np.inf
+    steps = axes / np.sqrt(curvatures.clip(min=1e-30)) / sizes[:, None]
+    flat = np.abs(steps).max(axis=0, initial=0) > _UNDETERMINED
+    result = np.square(jacobian @ steps[:, ~flat]).sum(axis=1)
+    result[searched[moving[np.abs(axes[:, flat]).max(axis=1, initial=0) > _INVOLVED]]] = np.inf
     return result
 
 

@@ -62,6 +62,11 @@ def invert_lower(L: Array) -> Array:
     return L
 
 
+def root_of_inverse(precision: Array) -> Array:
+    """R with RRᵀ = precision⁻¹, for a small positive definite matrix."""
+    return np.linalg.inv(np.linalg.cholesky(precision)).T
+
+
 def square_root(covariance: Array) -> Array:
     """R with RRᵀ = covariance, of as many columns as its numerical rank. No jitter is needed."""
     L, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)

@@ -42,4 +42,4 @@ _ONE_THREAD = _OneThread()
 
 
 def threads_for(rows: int) -> AbstractContextManager[None]:
-    return _ONE_THREAD if rows <= _MOST_ROWS_UNTHREADED else nullcontext()
+    return _ONE_THREAD if 0 < rows <= _MOST_ROWS_UNTHREADED else nullcontext()

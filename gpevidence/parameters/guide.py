@@ -19,6 +19,9 @@ class Guide:
         positive: Whether the parameter is positive, or any real number.
         choices: Further starts, along the first axis, in place of draws from `span`.
         meanings: What it means for the parameter to end at its low and at its high limit.
+        prior: The median and width of the default prior for evidence, which is normal, in the log
+            if `positive`. None if the user must give one.
+        floor: No prior has mass below this.
     """
 
     start: Any
@@ -27,15 +30,20 @@ class Guide:
     positive: bool = True
     choices: Array | None = None
     meanings: tuple[str, str] = ("the data would take it lower", "the data would take it higher")
+    prior: tuple[Any, Any] | None = None
+    floor: float = 0.0
 
     @classmethod
     def around(cls, start: Any, span: float = 3.0, limits: float = 1e6, **more: Any) -> "Guide":
         """A positive parameter that is plausible, and allowed, within these factors of `start`."""
+        more.setdefault("prior", (start, 1.0))
         return cls(start, (start / span, start * span), (start / limits, start * limits), **more)
 
     @classmethod
-    def real(cls, centre: Any, spread: Any) -> "Guide":
-        return cls(centre, (centre - spread, centre + spread), (-np.inf, np.inf), positive=False)
+    def real(cls, centre: Any, spread: Any, **more: Any) -> "Guide":
+        return cls(
+            centre, (centre - spread, centre + spread), (-np.inf, np.inf), positive=False, **more
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Further starts, stratified over the span. An array's entries move mostly together."""

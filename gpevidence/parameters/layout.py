@@ -9,7 +9,7 @@ import numpy as np
 from gpevidence.checks import Array, as_numbers, read_only
 from gpevidence.parameters.guide import Guide
 from gpevidence.parameters.parameter import Parameter, Value
-from gpevidence.parameters.priors import Density
+from gpevidence.parameters.priors import Density, check_proper
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -101,6 +101,7 @@ class Layout:
         start, low, high = map(slot.flatten, (guide.start, *guide.limits))
         span = slot.flatten(guide.span[0]), slot.flatten(guide.span[1])
         if parameter.prior is not None:
+            check_proper(parameter.prior, slot.name)
             tails = (_PRIOR_TAIL, 0.02, 0.98, 1 - _PRIOR_TAIL)
             least, *body, most = (slot.flatten(parameter.prior.ppf(tail)) for tail in tails)
             start, span = start.clip(*body), (span[0].clip(*body), span[1].clip(*body))
@@ -159,7 +160,8 @@ class Layout:
             allowed = (numbers > 0) | (numbers == self.start[slot.where]) | (not slot.positive)
             if not (allowed & np.isfinite(numbers)).all():
                 kind = "positive and finite" if slot.positive else "finite"
-                raise ValueError(f"{name} is {value}. It must be {kind}.")
+                way_out = " For none at all, give 0 when the model is built." * (name == "noise")
+                raise ValueError(f"{name} is {value}. It must be {kind}.{way_out}")
             vector[slot.where], given[slot.where] = numbers, True
         return vector, given
 

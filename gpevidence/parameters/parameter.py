@@ -49,7 +49,8 @@ class Parameter(Immutable):
         """The least and greatest values that the bounds and the prior allow."""
         if self.prior is None:
             return self.bounds
-        low, high = self.prior.support()
+        with np.errstate(all="ignore"):
+            low, high = self.prior.support()
         return np.maximum(low, self.bounds[0]), np.minimum(high, self.bounds[1])
 
     @property

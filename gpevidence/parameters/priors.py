@@ -19,9 +19,14 @@ def check_prior(prior: Any) -> None:
         )
     if not hasattr(prior.dist, "pdf"):
         raise TypeError(f"prior is {describe_prior(prior)}, which is discrete. Give a density.")
+
+
+def check_proper(prior: Any, name: str) -> None:
     with np.errstate(all="ignore"):
-        if not np.isfinite(prior.ppf(0.25)).all():
-            raise ValueError(f"prior is {describe_prior(prior)}, which is improper. Check it.")
+        if not np.all(prior.ppf(0.25) < prior.ppf(0.75)) or not np.isfinite(prior.ppf(0.5)).all():
+            raise ValueError(
+                f"{name} has the improper prior {describe_prior(prior)}. Give a proper one."
+            )
 
 
 def describe_prior(prior: Any) -> str:

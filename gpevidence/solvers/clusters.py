@@ -7,6 +7,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.kernels import Kernel, Stationary
+from gpevidence.kernels.survey import standardised
 from gpevidence.solvers.base import Gradient, Linearisable
 from gpevidence.solvers.dense import Dense
 
@@ -24,14 +25,13 @@ class Clusters:
 
 def scaled_inputs(X: Array, kernel: Kernel) -> Array:
     """X in units of each column's shortest lengthscale or, with none, of its spread."""
-    offsets = X - X[0]
+    scaled, spread = standardised(X)
     shortest = np.full(X.shape[1], np.inf)
     for node in kernel.walk():
         if isinstance(node, Stationary):
             columns = node.positions(X.shape[1])
             shortest[columns] = np.minimum(shortest[columns], node.lengthscale)
-    unit = np.where(shortest < np.inf, shortest, offsets.std(axis=0))
-    return offsets / np.where(unit > 0, unit, 1)
+    return scaled * np.where(shortest < np.inf, spread / shortest, 1)
 
 
 def _split(Z: Array, rows: Array, count: int) -> list[Array]:

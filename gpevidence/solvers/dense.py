@@ -16,6 +16,7 @@ from scipy.linalg import blas, lapack
 from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
 from gpevidence.numerics.linalg import invert_lower, matmul, routine
+from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import Factor, Gradient, Predictor, Prepared, Solver, jitter_floor
 
 _TILE_ROWS, _TILE_COLUMNS = 128, 512
@@ -28,7 +29,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _EPSILON_32 = float(np.finfo(np.float32).eps)
 _JITTERS = (0.0, *(10.0**power for power in range(-15, -3)))
 # Float32 is used where it saves time and moves the log likelihood by less than this.
-_FEWEST_ROWS_ROUGH, _MOST_ROUNDING = 200, 0.5
+_FEWEST_ROWS_ROUGH, _MOST_ROUNDING = 200, 1.0
 
 
 class Dense(Solver):
@@ -56,16 +57,10 @@ class _Inputs(Prepared):
         return self._factor(kernel, noise, jitter_floor(len(noise)), rough)
 
     def _factor(self, kernel: Kernel, noise: Array, jitter: float, rough: bool) -> Factor:
-        if rough and self._suits_float32(kernel, noise):
+        if rough and len(noise) >= _FEWEST_ROWS_ROUGH:
             with suppress(NumericalError):
                 return _Cholesky(self.X, kernel, noise, jitter, np.float32)
         return _Cholesky(self.X, kernel, noise, jitter, np.float64)
-
-    def _suits_float32(self, kernel: Kernel, noise: Array) -> bool:
-        """No pivot is below the noise, which bounds the rounding error in advance."""
-        if len(noise) < _FEWEST_ROWS_ROUGH or not 1e-20 < noise.min() < 1e20:
-            return False
-        return bool(_EPSILON_32 * np.sum(kernel.diagonal(self.X) / noise) < _MOST_ROUNDING)
 
 
 def _tiles(X: Array, dtype: type) -> Iterator[tuple[slice, slice, Pairs]]:
@@ -98,17 +93,20 @@ class _Cholesky(Factor):
             raise NumericalError("The covariance matrix is singular to rounding error.")
         self.logdet = float(np.log(pivots).sum())
         self.rounding = (2.0 if self.rough else 0.3) * float(errors.sum())
+        if self.rough and not (self.rounding < _MOST_ROUNDING and 1e-20 < pivots.min() < 1e20):
+            raise NumericalError("The covariance matrix needs double precision.")
 
     @cached_property
     def L(self) -> Array:
         """The factor. `pullback` overwrites it, after which it is computed again on demand."""
         n = len(self._noise)
         K: Array = np.empty((n, n), self._dtype)
-        for rows, columns, pairs in _tiles(self._X, self._dtype):
-            block = self._kernel.block(pairs)
-            K[rows, columns] = block.value
-            if K.nbytes <= _MOST_BYTES_KEPT:
-                self._blocks[rows.start, columns.start] = block
+        with threads_for(_TILE_ROWS):
+            for rows, columns, pairs in _tiles(self._X, self._dtype):
+                block = self._kernel.block(pairs)
+                K[rows, columns] = block.value
+                if K.nbytes <= _MOST_BYTES_KEPT:
+                    self._blocks[rows.start, columns.start] = block
         diagonal = K.reshape(-1)[:: n + 1]
         if self.jitter:
             diagonal += self.jitter * (diagonal if diagonal.all() else diagonal.mean())
@@ -146,23 +144,24 @@ class _Cholesky(Factor):
         first = np.ascontiguousarray(along[:, 0])
         gradient: Any = 0.0
         pushed = None
-        for rows, columns, pairs in _tiles(self._X, self._dtype):
-            block = self._blocks.get((rows.start, columns.start)) or self._kernel.block(pairs)
-            W = matmul(along[rows], along[columns].T)
-            W -= inverse[rows, columns]
-            # Each entry off the diagonal stands for its mirror image too.
-            square = len(W) if pairs.same else 0
-            if square:
-                W[:, :square] *= _upper_weights(square, self._dtype)
-                W.reshape(-1)[:: W.shape[1] + 1] *= 1 + self.jitter
-            block = block.linearised()
-            gradient += block.pullback(W)
-            if directions:
-                pushed = np.zeros((len(R), np.size(gradient))) if pushed is None else pushed
-                pushed[rows] += block.pushforward(first[columns])
-                if square < W.shape[1]:
-                    mirrored = block.transposed().pushforward(first[rows])
-                    pushed[columns.start + square : columns.stop] += mirrored[square:]
+        with threads_for(_TILE_ROWS):
+            for rows, columns, pairs in _tiles(self._X, self._dtype):
+                block = self._blocks.get((rows.start, columns.start)) or self._kernel.block(pairs)
+                W = matmul(along[rows], along[columns].T)
+                W -= inverse[rows, columns]
+                # Each entry off the diagonal stands for its mirror image too.
+                square = len(W) if pairs.same else 0
+                if square:
+                    W[:, :square] *= _upper_weights(square, self._dtype)
+                    W.reshape(-1)[:: W.shape[1] + 1] *= 1 + self.jitter
+                block = block.linearised()
+                gradient += block.pullback(W)
+                if directions:
+                    pushed = np.zeros((len(R), np.size(gradient))) if pushed is None else pushed
+                    pushed[rows] += block.pushforward(first[columns])
+                    if square < W.shape[1]:
+                        mirrored = block.transposed().pushforward(first[rows])
+                        pushed[columns.start + square : columns.stop] += mirrored[square:]
         noise = 0.5 * (np.square(alpha).sum(axis=1) - inverse.diagonal())
         return Gradient(np.asarray(gradient), noise, pushed)
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, stats
 
@@ -22,6 +23,11 @@ def spoiled(array, value, *places):
         (lambda: GP(X, spoiled(y, np.nan, 17, 18)), r"y has 2 missing .*first at row 17\). Remove"),
         (lambda: GP(spoiled(X, np.inf, (3, 1)), y), r"X has 1 infinite value \(at row 3, column 1"),
         (lambda: GP(X, np.ma.masked_greater(y, 0)), "y has .* missing"),
+        (
+            lambda: GP(pd.DataFrame({"a": y, "b": pd.array([None] * 20, "Int64")}), y),
+            "row 0, column 1",
+        ),
+        (lambda: GP(pd.DataFrame({"a": y, "b": "text"}), y), r"X\['b'\] must be"),
         (lambda: GP(X, y * 1e200), "y has 20 huge"),
         (lambda: GP(X * 1e-200, y), "X varies by less"),
         (lambda: GP(X[:0], y[:0]), "X has no rows"),
@@ -57,7 +63,10 @@ def spoiled(array, value, *places):
         (lambda: Parameter(bounds=(2, 1)), "low below high"),
         (lambda: Parameter(prior=stats.norm), "frozen"),
         (lambda: Parameter(prior=stats.poisson(3)), "continuous"),
-        (lambda: Parameter(prior=stats.uniform(0, np.inf)), "improper"),
+        (
+            lambda: GP(X, y, noise=Parameter(prior=stats.uniform(0, np.inf))),
+            "noise has the improper",
+        ),
         (lambda: Parameter(prior=stats.uniform(0, 1), bounds=(2, 3)), "no mass"),
         (lambda: GP(X, y, RBF(p := Parameter(), p)), "share a Parameter"),
     ],

@@ -119,7 +119,7 @@ def test_copies_count_once(seed, decimals):
     fit, clean = GP(X[rows], y[rows]).fit(), GP(X, y).fit()
     assert fit.log_marginal_likelihood == clean.log_marginal_likelihood
     assert_array_equal(fit.loo().mean, clean.loo().mean[rows])
-    assert "25 rows repeat another exactly. Such copies count once" in str(fit)
+    assert "25 rows repeat another. Such copies count once" in str(fit)
     assert "on 175 rows" in str(GP(X[rows], y[rows], copies="keep").condition())
 
 
@@ -140,6 +140,13 @@ def test_ties_in_coarse_data_all_count(seed, draw):
     fit = GP(x, y).fit()
     assert fit.log_marginal_likelihood == GP(x, y, copies="keep").fit().log_marginal_likelihood
     assert "All rows count" in str(fit)
+
+
+def test_a_table_appended_twice_with_one_value_corrected(seed):
+    X, y = noisy_surface(seed, 80, noise=0.2)
+    y = y.round(2)
+    fit = GP(np.r_[X, X, X[:1]], np.r_[y, y, y[0] + 0.02]).fit()
+    assert fit.parameters["noise"] == pytest.approx(0.04, rel=0.5)
 
 
 def test_a_few_ties_in_coarse_data_make_no_spike(seed):

@@ -179,6 +179,56 @@ def test_a_warm_start_is_quick_and_revives_a_faded_column():
     assert "1 start and 1 evaluation" in str(GP(X, y).fit(start=best))
 
 
+def test_a_warm_start_from_few_rows_does_not_lose_a_column():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (120, 3))
+    y = np.sin(X[:, :2]) @ [1, 0.5] + 0.1 * X[:, 2] + 0.1 * rng.normal(size=120)
+    start = {"matern52.lengthscale": [3.0, 1e6, 50.0]}
+    assert GP(X, y).fit(start=start).energy == pytest.approx(GP(X, y).fit().energy, abs=0.01)
+
+
+@pytest.mark.parametrize("rows", [200, 400, 800])
+@pytest.mark.parametrize("useless", [0, 2])
+def test_a_season_on_a_trend_is_not_written_off_as_noise(rows, useless):
+    rng = np.random.default_rng(rows)
+    X = rng.uniform(0, 30, (rows, 1 + useless))
+    y = X[:, 0] + np.sin(2 * np.pi * X[:, 0]) + 0.1 * rng.normal(size=rows)
+    assert GP(X, y).fit().parameters["noise"] == pytest.approx(0.01, rel=0.5)
+
+
+def test_fine_texture_on_a_slope_in_two_columns():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 6, (900, 2))
+    y = 6 * X.sum(axis=1) + np.sin(5 * X).prod(axis=1) + 0.05 * rng.normal(size=900)
+    assert GP(X, y).fit().parameters["noise"] < 0.01
+
+
+@pytest.mark.parametrize("gap", [1e6, 3e7])
+def test_two_runs_far_apart(gap):
+    x = 1.7e9 + np.r_[np.arange(100), gap + np.arange(100)]
+    y = np.round(5 * np.sin(np.arange(200) / 10) + np.random.default_rng(0).normal(0, 0.3, 200), 1)
+    fit = GP(x, y).fit()
+    assert fit.parameters["noise"] == pytest.approx(0.09, rel=0.4)
+    assert "repeat" not in str(fit)
+
+
+def test_a_redundant_term_leaves_other_errors_alone():
+    X, y = noisy_surface(rows=80)
+    plain, doubled = (
+        GP(X, y, each).fit().standard_errors for each in (k.RBF(), k.RBF() + k.White())
+    )
+    for name in ("rbf.lengthscale", "mean.constant"):
+        assert_allclose(doubled[name], plain[name], rtol=0.02)
+
+
+def test_zero_noise_on_noisy_data_is_called_out():
+    t = np.random.default_rng(0).uniform(0, 10, 80)
+    y = np.sin(t) + np.random.default_rng(1).normal(0, 0.2, 80)
+    assert "Let the noise be fitted" in str(
+        GP(t, y, k.RBF(Parameter(2.0, fixed=True)), noise=0).fit()
+    )
+
+
 def test_results_depend_on_the_seed_alone():
     model, before = GP(*noisy_surface(rows=200), k.RBF() + k.Matern12()), threadpool_info()
     alone = model.fit(starts=3, seed=5)

@@ -35,8 +35,9 @@ def test_a_normal_prior_on_the_mean_equals_a_constant_kernel():
     assert_allclose([ours.mean, ours.std], [expected.mean, expected.std], atol=1e-5)
 
 
-def test_a_fixed_mean_adds_no_uncertainty():
-    ours = GP(X, y, KERNEL, noise=0.05, mean=Parameter(2.0, fixed=True)).condition().predict(NEW)
+@pytest.mark.parametrize("mean", [Parameter(2.0, fixed=True), Parameter(2.0, bounds=(2, 9))])
+def test_a_mean_that_is_held_adds_no_uncertainty(mean):
+    ours = GP(X, y, KERNEL, noise=0.05, mean=mean).condition().predict(NEW)
     expected = GP(X, y - 2, KERNEL, noise=0.05, mean="zero").condition().predict(NEW)
     assert_allclose([ours.mean - 2, ours.std], [expected.mean, expected.std])
 
@@ -91,6 +92,7 @@ def test_a_frame_is_matched_by_name():
     fit = GP(pd.DataFrame(X, columns=["a", "b"]), pd.Series(y), KERNEL).condition()
     shuffled = pd.DataFrame({"note": "text", "b": NEW[:, 1], "a": NEW[:, 0]})
     assert_array_equal(fit.predict(shuffled).mean, fit.predict(NEW).mean)
+    assert_allclose(fit.predict(shuffled.iloc[0]).mean, fit.predict(NEW[0]).mean)
     assert "matern32.lengthscale[b]" in str(fit)
     with pytest.raises(ValueError, match=r"lacks the columns \['a'\]"):
         fit.predict(shuffled[["b"]])

@@ -52,6 +52,11 @@ def test_the_highest_of_many_peaks_is_found(name, best_peer):
     assert GP(data[:, :-1], data[:, -1]).fit().log_marginal_likelihood > best_peer - 0.1
 
 
+def test_the_default_kernel_follows_the_seasons_of_co2():
+    fit = GP(*reference_data("co2_1958_2003").T).fit()
+    assert fit.log_marginal_likelihood == pytest.approx(-685.86, abs=0.05)
+
+
 def test_the_copies_in_concrete_are_merged():
     data = reference_data("uci_concrete")
     distinct = len(np.unique(data, axis=0))

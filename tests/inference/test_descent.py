@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -29,8 +31,16 @@ def test_finds_the_minimum_in_a_box(upper, expected):
 
 
 def test_failures_are_counted_and_stepped_around():
-    descent = Descent(np.array([0.2, 1.0])).run(Rosenbrock(wall=1.05), 1e-12)
-    assert descent.failures > 0
+    calls = count()
+
+    class Flaky(Rosenbrock):
+        def __call__(self, point, rough=False):
+            if next(calls) in (3, 4, 15):
+                raise NumericalError
+            return super().__call__(point)
+
+    descent = Descent(np.array([-1.2, 1.0])).run(Flaky(), 1e-12)
+    assert descent.failures == 3
     assert_allclose(descent.point, [1, 1], atol=1e-4)
 
 

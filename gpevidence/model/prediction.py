@@ -49,11 +49,11 @@ class Prediction(Immutable):
         from scipy.special import ndtri
 
         std = self.latent_std if latent else self.std
-        return self.mean + np.multiply.outer(ndtri(_probability(q, "q")), std)
+        return self.mean + np.multiply.outer(ndtri(as_probability(q, "q")), std)
 
     def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
         """The ends of the central interval for a new observation, or for the `latent` function."""
-        lower = self.quantile((1 - _probability(level, "level")) / 2, latent=latent)
+        lower = self.quantile((1 - as_probability(level, "level")) / 2, latent=latent)
         return lower, 2 * self.mean - lower
 
     def log_density(self, y: ArrayLike) -> Array:
@@ -71,7 +71,7 @@ class Prediction(Immutable):
             return f"Prediction(mean={self.mean}, std={self.std}, latent_std={self.latent_std})"
 
 
-def _probability(value: ArrayLike, name: str) -> Array:
+def as_probability(value: ArrayLike, name: str) -> Array:
     array = as_numbers(value, name)
     if not ((array > 0) & (array < 1)).all():
         raise ValueError(f"{name} is {value!r}. It must lie between 0 and 1, as 0.95 does.")

@@ -1,0 +1,71 @@
+"""A Gaussian process's evidence. A mean with the default prior is integrated out in closed form."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.gp.fit import GPFit
+from gpevidence.gp.likelihood import MarginalLikelihood
+from gpevidence.gp.plan import is_plain
+from gpevidence.model import Integrand, Prediction
+from gpevidence.parameters.defaults import coefficient_width, y_spread
+
+if TYPE_CHECKING:
+    from gpevidence.gp.model import GP
+
+
+class GPIntegrand(Integrand):
+    # Each call is a factorisation, and the fit's own search knows where to look.
+    survey_draws, survey_climbs, fewest_draws = 64, 8, 512
+    chunk = 32
+
+    def __init__(self, model: "GP", widen: bool) -> None:
+        rows, self._model = model._data.rows, model
+        self._mean_prior = float(rows.y.mean()), (1 + widen) * coefficient_width(y_spread(rows.y))
+        likelihood = partial(
+            MarginalLikelihood, model._structure, rows, solve_mean=True, mean_prior=self._mean_prior
+        )
+        self._exact = likelihood(model._prepared.factor)
+        super().__init__(model._layout, likelihood(model._prepared.trial), widen)
+        self.rows = len(rows.y)
+        self.max_calls = int(np.clip(4e11 / self.rows**2.5, 20_000, 400_000))
+        if not is_plain(model._binding):
+            self.survey_draws, self.survey_climbs = 256, 16
+
+    def defaults(self) -> dict[str, str]:
+        defaults, (centre, width) = super().defaults(), self._mean_prior
+        if self._exact.solved.any():
+            defaults["mean.constant"] = f"norm({centre:.4g}, {width:.4g})"
+            if "mean.slope" in self.layout:
+                defaults["mean.constant"] += ", at the mean of X"
+                defaults["mean.slope"] = f"norm(0, {width:.4g} / the column's standard deviation)"
+        return defaults
+
+    def hints(self, rng: np.random.Generator) -> Array:
+        starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)
+        return np.vstack([self._model.fit(seed=rng, progress=False)._values, starts])
+
+    def draws(self, sampled: Array, rng: np.random.Generator) -> Array:
+        full, likelihood = self.full(sampled), self._exact
+        if likelihood.solved.any():
+            distinct, which = np.unique(full, axis=0, return_inverse=True)
+            for index, values in enumerate(distinct):
+                solution, rows = likelihood.solve(values), np.flatnonzero(which.ravel() == index)
+                errors = (
+                    rng.standard_normal((len(rows), len(solution.correction))) @ solution.root().T
+                )
+                means = (
+                    likelihood.trend.natural(solution.correction)
+                    + errors @ likelihood.trend.to_natural.T
+                )
+                full[np.ix_(rows, likelihood.solved)] = means
+        return full
+
+    def predict(self, sampled: Array, X: Any, **options: Any) -> list[Prediction]:
+        fits = (
+            GPFit(self._model, self._exact, values, None, drawn=True)
+            for values in self.full(sampled)
+        )
+        return [fit.predict(X, **options) for fit in fits]

@@ -1,0 +1,202 @@
+"""Each method of estimating the evidence, and the default that escalates from one to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array, NumericalError
+from gpevidence.inference import from_draws, smc, tempering
+from gpevidence.inference.estimate import Estimate, Sample
+from gpevidence.inference.importance import Batch, importance
+from gpevidence.inference.mixture import Mixture, fit_mixture
+from gpevidence.inference.moves import Chains
+from gpevidence.inference.peaks import Landscape, hilltops, laplace
+from gpevidence.inference.target import Target
+
+METHODS = (
+    "auto",
+    "laplace",
+    "importance",
+    "smc",
+    "stepping-stone",
+    "thermodynamic",
+    "bridge",
+    "harmonic-mean",
+)
+_ESCALATIONS = 3
+_POSTERIOR_DRAWS = 3000
+_ROUGHLY = 0.1
+_RUGGED = "the posterior has more peaks than a search from the prior could climb"
+
+
+class Options(NamedTuple):
+    """As in `Model.evidence`. `draws` are the user's, as points in the order drawn."""
+
+    tolerance: float
+    max_calls: int
+    stones: int = 50
+    length: int = 5000
+    chains: int = 1
+    delta: float = 0.01
+    draws: Array | None = None
+
+
+class Outcome(NamedTuple):
+    """The method that gave the answer in the end, the answer, and a proposal at the peaks."""
+
+    method: str
+    estimate: Estimate
+    peaks: Mixture | None
+
+
+def estimate_evidence(
+    target: Target, method: str, options: Options, rng: np.random.Generator
+) -> Outcome:
+    if method == "harmonic-mean" and options.draws is not None:
+        return Outcome(method, _harmonic(_given(target, options.draws), options, rng), None)
+    landscape = Landscape(target)
+    target.describe("finding peaks")
+    landscape.climb(target.hints(rng))
+    landscape.survey(rng)
+    if landscape.rugged or not landscape.peaks:
+        landscape.survey(rng, effort=2 if landscape.peaks else 8)
+    if not landscape.peaks:
+        raise NumericalError(
+            "The likelihood is zero at every draw from the prior. Narrow the priors."
+        )
+    target.describe(method)
+    return Outcome(*_estimate(target, landscape, method, options, rng), landscape.proposal())
+
+
+def reweighed(outcome: Outcome, old: Target, new: Target, rng: np.random.Generator) -> float:
+    """How far the log evidence moves under other priors, which share the old ones' coordinates."""
+    sample, before = outcome.estimate.sample, outcome.estimate.log_evidence
+    proposal = fit_mixture(sample.points, sample.log_weights, rng, outcome.peaks)
+    budget = 16 * new.fewest_draws
+    if outcome.estimate.doubt or outcome.estimate.error > _ROUGHLY:
+        before = importance(old, proposal, _ROUGHLY, rng, budget).estimate.log_evidence
+    return importance(new, proposal, _ROUGHLY, rng, budget).estimate.log_evidence - before
+
+
+def _estimate(
+    target: Target, landscape: Landscape, method: str, options: Options, rng: np.random.Generator
+) -> tuple[str, Estimate]:
+    if method == "auto":
+        return automatic(target, landscape, options, rng)
+    if method == "laplace":
+        return method, laplace(target, landscape, rng)
+    if method == "harmonic-mean":
+        return method, _harmonic(_posterior_draws(target, landscape, options, rng)[0], options, rng)
+
+    peaks, tolerance = landscape.proposal(), options.tolerance
+    if method == "importance":
+        found = importance(target, peaks, tolerance, rng, options.max_calls).estimate
+        doubt = _RUGGED if landscape.rugged else ""
+    elif method == "bridge":
+        sample, doubt = _posterior_draws(target, landscape, options, rng)
+        found = from_draws.bridge(target, sample, peaks, rng)
+    else:
+        found = _tempered(target, peaks, method, options, rng)
+        doubt = landscape.unreached(found)
+    return method, found._replace(doubt=found.doubt or landscape.missed(found) or doubt)
+
+
+def _tempered(
+    target: Target, peaks: Mixture, method: str, options: Options, rng: np.random.Generator
+) -> Estimate:
+    if method == "smc":
+        route = smc.explore(target, rng, peaks)
+        return smc.replicate(target, route, options.tolerance, rng, options.max_calls)
+    exponent, read = {
+        "stepping-stone": (1 / 0.3, tempering.stepping_stone),
+        "thermodynamic": (5.0, tempering.thermodynamic),
+    }[method]
+    powers = np.linspace(0, 1, options.stones + 1) ** exponent
+    return read(tempering.temper(target, powers, peaks, options.length, options.chains, rng))
+
+
+def automatic(
+    target: Target, landscape: Landscape, options: Options, rng: np.random.Generator
+) -> tuple[str, Estimate]:
+    """Importance sampling from the peaks. If that or the survey leaves doubt, tempering.
+
+    Each tempering run first tests the last estimate for missed mass, and then improves the next.
+    """
+    tolerance, budget = options.tolerance, options.max_calls
+    batch = importance(target, landscape.proposal(), tolerance, rng, budget // 8)
+    doubt = _doubt(batch, landscape)
+    if not doubt and not landscape.rugged and batch.estimate.error <= tolerance:
+        return "importance", batch.estimate
+
+    for level in range(_ESCALATIONS):
+        target.describe(f"tempering from the prior, round {level + 1}")
+        if landscape.rugged and level:
+            landscape.survey(rng, effort=2 ** (level + 1))
+        route = smc.explore(target, rng, landscape.proposal(), effort=2**level)
+        points = route.sample.points
+        heights = target.log_prior(points) + route.sample.log_likelihoods
+        landscape.climb(points[hilltops(points, heights)[: target.survey_climbs]])
+        doubt = _doubt(batch, landscape) or _missed(batch, route, target)
+        if not doubt and batch.estimate.error <= tolerance:
+            return "importance", batch.estimate
+        if target.calls > budget / 2 or level == _ESCALATIONS - 1:
+            break
+        proposal = batch.proposal.joined(route.legs[-1].proposal, 0.5)
+        batch = importance(target, proposal, tolerance, rng, (budget - target.calls) // 4)
+    if not doubt:
+        return "importance", batch.estimate
+
+    unresolved, found = doubt, smc.replicate(target, route, tolerance, rng, budget - target.calls)
+    doubt = found.doubt or landscape.missed(found) or landscape.unreached(found)
+    if batch.estimate.log_evidence - found.log_evidence > 3 * np.hypot(
+        found.error, batch.estimate.error
+    ):
+        # Neither can overstate the evidence by much, so the higher is nearer the truth.
+        return "importance", batch.estimate._replace(doubt=unresolved)
+    return "smc", found._replace(doubt=doubt)
+
+
+def _doubt(batch: Batch, landscape: Landscape) -> str:
+    return batch.estimate.doubt or landscape.missed(batch.estimate)
+
+
+def _missed(batch: Batch, route: smc.Route, target: Target) -> str:
+    """Whether tempered particles lie where the importance sample was too thin to have gone."""
+    points, _, log_likelihoods = route.sample
+    log_priors, estimate = target.log_prior(points), batch.estimate
+    log_weights = log_priors + log_likelihoods - batch.log_proposal(points, log_priors)
+    unseen = np.mean(log_weights > estimate.log_evidence + np.log(batch.size * estimate.error))
+    if unseen > max(estimate.error, 2 / len(points)):
+        return "tempering from the prior found mass that importance sampling missed"
+    return ""
+
+
+def _harmonic(sample: Sample, options: Options, rng: np.random.Generator) -> Estimate:
+    value, error = from_draws.harmonic_mean(sample.log_likelihoods, options.delta, rng)
+    doubt = "the harmonic mean hardly feels the prior, and overstates Z by far more than its error"
+    return Estimate(value, error, sample, doubt)
+
+
+def _given(target: Target, points: Array) -> Sample:
+    sample = Chains(target, points).sample()
+    if impossible := np.count_nonzero(sample.log_likelihoods == -np.inf):
+        raise ValueError(f"draws has {impossible} points where the posterior is zero. Check them.")
+    return sample
+
+
+def _posterior_draws(
+    target: Target, landscape: Landscape, options: Options, rng: np.random.Generator
+) -> tuple[Sample, str]:
+    """The user's draws or, made distinct and independent by MCMC, ours; and any doubt of them."""
+    if options.draws is not None:
+        return _given(target, options.draws), _RUGGED if landscape.rugged else ""
+    _, found = automatic(target, landscape, options, rng)
+    proposal = fit_mixture(found.sample.points, found.sample.log_weights, rng, landscape.proposal())
+    chains = Chains(
+        target, found.sample.equalised(max(_POSTERIOR_DRAWS, 200 * target.size), rng).points
+    )
+    renewed = 0.0
+    for _ in range(12):
+        if (renewed := renewed + chains.sweep(1.0, proposal, rng)) > 3.5:
+            break
+    return chains.sample(), found.doubt

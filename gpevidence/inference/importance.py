@@ -1,0 +1,123 @@
+"""Adaptive importance sampling with randomised quasi-Monte Carlo."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.inference.estimate import Estimate, Sample, pareto_k, pooled
+from gpevidence.inference.mixture import Mixture, fit_mixture
+from gpevidence.inference.peaks import sobol
+from gpevidence.inference.target import Target
+from gpevidence.numerics.logs import log_mean, log_sum, normalised
+
+_REPLICATES = 16
+# This share of the draws comes from the prior, which bounds the weights on a plateau.
+_DEFENCE = 1 / 32
+_MOST_PARETO_K = 0.7
+# The Pareto fit mistakes a few mildly raised weights for a heavy tail. When the effective size is
+# this share of the draws, no weight is large enough to matter.
+_HARMLESS_EFFICIENCY = 0.35
+_FEWEST_EFFECTIVE = 250
+_FAR_FROM_NORMAL = 0.03
+
+
+class Batch(NamedTuple):
+    """Draws from one proposal, and the estimate that they give alone."""
+
+    estimate: Estimate
+    proposal: Mixture
+    log_priors: Array
+
+    def log_proposal(self, points: Array, log_priors: Array) -> Array:
+        return _log_proposal(self.proposal, points, log_priors)
+
+    @property
+    def size(self) -> int:
+        return len(self.log_priors)
+
+    @property
+    def efficiency(self) -> float:
+        return self.estimate.sample.effective_size / self.size
+
+
+def _log_proposal(mixture: Mixture, points: Array, log_priors: Array) -> Array:
+    return np.logaddexp(
+        np.log1p(-_DEFENCE) + mixture.log_density(points), np.log(_DEFENCE) + log_priors
+    )
+
+
+def draw_batch(target: Target, proposal: Mixture, size: int, rng: np.random.Generator) -> Batch:
+    cube = sobol(size // _REPLICATES, target.size + 2, _REPLICATES, rng).reshape(size, -1)
+    defensive = cube[:, 0] > 1 - _DEFENCE
+    cube[:, 0] /= 1 - _DEFENCE
+    points = proposal.from_uniform(cube)
+    points[defensive] = target.from_uniform(cube[defensive, 2:])
+    log_priors, log_likelihoods = target.log_densities(points)
+    log_weights = log_priors + log_likelihoods - _log_proposal(proposal, points, log_priors)
+    value, error = pooled(log_mean(log_weights.reshape(_REPLICATES, -1), axis=1))
+    sample = Sample(points, log_weights, log_likelihoods)
+    k, doubt = np.inf, "no draw had any weight"
+    if value > -np.inf:
+        k = pareto_k(log_weights)
+        healthy = k < _MOST_PARETO_K or sample.effective_size > _HARMLESS_EFFICIENCY * size
+        if sample.effective_size < _HARMLESS_EFFICIENCY * size:
+            # Toward k = ½ the weights' variance lies more and more in draws that were not made.
+            error *= float(1 + 3 * np.clip(k - 0.35, 0, 0.35))
+        doubt = "" if healthy else f"a few importance weights dominate (Pareto k = {k:.2f})"
+    return Batch(Estimate(value, error, sample, doubt, {"pareto_k": k}), proposal, log_priors)
+
+
+def importance(
+    target: Target, proposal: Mixture, tolerance: float, rng: np.random.Generator, budget: int
+) -> Batch:
+    """Draw ever larger batches, refitting the proposal to them all, until one meets the tolerance.
+
+    The batch that gives the answer must be as large as the one before it said was needed: stopping
+    on a small error alone favours batches that happened to miss the large weights.
+    """
+    size = _power_of_two(max(target.fewest_draws, 24 * target.size))
+    batches: list[Batch] = []
+    needed = 0.0
+    while True:
+        last = draw_batch(target, proposal, size, rng)
+        if batches and batches[0].efficiency < _FAR_FROM_NORMAL:
+            # The proposal has crept out along thin tails, and only as far as the tolerance asked.
+            error = float(np.hypot(last.estimate.error, tolerance / 5))
+            last = last._replace(estimate=last.estimate._replace(error=error))
+        batches.append(last)
+        found, spent = last.estimate, sum(batch.size for batch in batches)
+        met = not found.doubt and found.error <= tolerance
+        if met and (size >= needed > 0 or (last.efficiency > 0.5 and found.error < tolerance / 2)):
+            return last
+        if spent + size > budget or found.log_evidence == -np.inf:
+            return last
+        if last.efficiency < 0.6 or found.doubt:
+            proposal = _refit(batches, rng)
+        needed = max(
+            size * min(found.error / tolerance, 100) ** 2, _FEWEST_EFFECTIVE / last.efficiency
+        )
+        improving = len(batches) == 1 or last.efficiency > 2 * batches[-2].efficiency
+        if (needed > size or found.doubt) and not improving and spent + 2 * size <= budget:
+            size *= 2
+
+
+def _power_of_two(least: float) -> int:
+    return int(2 ** np.ceil(np.log2(least)))
+
+
+def _refit(batches: list[Batch], rng: np.random.Generator) -> Mixture:
+    """To the latest draws, weighted as if they had come from all their proposals together."""
+    batches = batches[-4:]
+    points, _, log_likelihoods = map(
+        np.concatenate, zip(*(b.estimate.sample for b in batches), strict=True)
+    )
+    log_priors = np.concatenate([batch.log_priors for batch in batches])
+    each = np.array([np.log(b.size) + b.log_proposal(points, log_priors) for b in batches])
+    log_weights = log_priors + log_likelihoods - log_sum(each, axis=0)
+    # A few huge weights would draw the whole fit onto themselves.
+    ceiling = np.sort(log_weights)[-min(10 + 2 * points.shape[1], np.sum(log_weights > -np.inf))]
+    log_weights = log_weights.clip(max=ceiling)
+    # The error comes from the squared weights, so they draw components to where they are needed.
+    blend = normalised(log_weights) + normalised(2 * log_weights)
+    return fit_mixture(points, np.log(blend), rng, batches[-1].proposal)
