@@ -20,7 +20,7 @@ class MixturePrediction(Immutable):
         self._parts: list[tuple[Prediction, float]] = []
         for part, weight in zip(parts, np.divide(weights, np.sum(weights)), strict=True):
             inner = part._parts if isinstance(part, MixturePrediction) else [(part, 1.0)]
-            self._parts += [(each, weight * share) for each, share in inner]
+            self._parts.extend((each, weight * share) for each, share in inner)
         self.mean: Array = sum(weight * part.mean for part, weight in self._parts)  # type: ignore[assignment]
         between = sum(weight * (part.mean - self.mean) ** 2 for part, weight in self._parts)
         self.std = np.sqrt(between + sum(w * part.std**2 for part, w in self._parts))
