@@ -57,5 +57,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     header = ["seeds", "bias", "error", "error / miss", "covered", "reliable", "reliable but 4 off"]
     for method in options.methods:
-        jobs = (delayed(calibrate)(name, method, options.seeds) for name in PROBLEMS)
-        report([method, *header], Parallel(n_jobs=-1)(jobs))
+        jobs = (delayed(calibrate)(name, method, options.seeds) for name in reversed(PROBLEMS))
+        report([method, *header], Parallel(n_jobs=-1)(jobs)[::-1])

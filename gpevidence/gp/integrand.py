@@ -15,6 +15,8 @@ from gpevidence.parameters.defaults import coefficient_width, y_spread
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
 
+_FELT = 0.02
+
 
 class GPIntegrand(Integrand):
     # Each call is a factorisation, and the fit's own search knows where to look.
@@ -42,6 +44,14 @@ class GPIntegrand(Integrand):
                 defaults["mean.constant"] += ", at the mean of X"
                 defaults["mean.slope"] = f"norm(0, {width:.4g} / the column's standard deviation)"
         return defaults
+
+    def doubt(self, sampled: Array, log_matters: float) -> str:
+        """The integral is taken with the search's constant jitter, which must not be felt."""
+        rows = self.full(sampled)
+        gaps = [self._exact(values).value - self.likelihood(values).value for values in rows]
+        if np.mean(np.abs(gaps)) > _FELT:
+            return "the data are so nearly noise-free that jitter against rounding error decides it"
+        return super().doubt(sampled, log_matters)
 
     def hints(self, rng: np.random.Generator) -> Array:
         starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)

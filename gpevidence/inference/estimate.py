@@ -10,8 +10,8 @@ from gpevidence.inference.mixture import resample
 from gpevidence.numerics.logs import log_mean, normalised
 
 # An error estimated from 16 to 25 replicates is itself uncertain. Widening it by this much keeps
-# ±2 errors at their nominal 95%, with a little to spare for skew.
-_ALLOWANCE = 1.15
+# ±2 errors at their nominal 95%, and allows for the skew of weights.
+_ALLOWANCE = 1.25
 _BATCHES = 25
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpevidence.checks import Array, NumericalError
 from gpevidence.inference import from_draws, smc, tempering
 from gpevidence.inference.estimate import Estimate, Sample
-from gpevidence.inference.importance import Batch, importance
+from gpevidence.inference.importance import Batch, draw_batch, importance
 from gpevidence.inference.mixture import Mixture, fit_mixture
 from gpevidence.inference.moves import Chains
 from gpevidence.inference.peaks import Landscape, hilltops, laplace
@@ -97,8 +97,16 @@ def _estimate(
         found = from_draws.bridge(target, sample, peaks, rng)
     else:
         found = _tempered(target, peaks, method, options, rng)
-        doubt = landscape.unreached(found)
+        doubt = landscape.unreached(found) or _outweighed(found, target, peaks, rng)
     return method, found._replace(doubt=found.doubt or landscape.missed(found) or doubt)
+
+
+def _outweighed(found: Estimate, target: Target, peaks: Mixture, rng: np.random.Generator) -> str:
+    """Tempering can pass over a narrow peak, even one that its chains later visit."""
+    check = draw_batch(target, peaks, target.fewest_draws, rng).estimate
+    if check.log_evidence - found.log_evidence > 4 * np.hypot(check.error, found.error):
+        return "sampling at the peaks found mass that tempering missed"
+    return ""
 
 
 def _tempered(

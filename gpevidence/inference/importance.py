@@ -73,8 +73,8 @@ def importance(
 ) -> Batch:
     """Draw ever larger batches, refitting the proposal to them all, until one meets the tolerance.
 
-    The batch that gives the answer must be as large as the one before it said was needed: stopping
-    on a small error alone favours batches that happened to miss the large weights.
+    The batch that gives the answer must be as large as the one before it said was needed, or be
+    well inside the tolerance: stopping at a small error favours batches that missed large weights.
     """
     size = _power_of_two(max(target.fewest_draws, 24 * target.size))
     batches: list[Batch] = []
@@ -88,7 +88,9 @@ def importance(
         batches.append(last)
         found, spent = last.estimate, sum(batch.size for batch in batches)
         met = not found.doubt and found.error <= tolerance
-        if met and (size >= needed > 0 or (last.efficiency > 0.5 and found.error < tolerance / 2)):
+        ample = found.error < tolerance / 2 and size * last.efficiency > _FEWEST_EFFECTIVE
+        ample = ample and (len(batches) == 1 or found.details["pareto_k"] < _MOST_PARETO_K)
+        if met and (size >= needed > 0 or (ample and (len(batches) > 1 or last.efficiency > 0.5))):
             return last
         if spent + size > budget or found.log_evidence == -np.inf:
             return last

@@ -88,6 +88,19 @@ class Landscape:
             new += self.climb(points[hills[_RANDOM_STARTS:most]])
         self.rugged = new > most // 2 or (self.rugged and len(hills) > most)
         self.climb(points[rng.permutation(len(points))[:_RANDOM_STARTS]])
+        if self.peaks:
+            self._survey_bulk(rng, effort)
+
+    def _survey_bulk(self, rng: np.random.Generator, effort: int) -> None:
+        """Draw around the known peaks, and climb from where the posterior is higher than they
+        explain. That finds a spike which stands on one of them."""
+        proposal = self.proposal()
+        points = proposal.draw(effort * self._target.survey_draws, rng)
+        ratios = self._target.log_densities(points).sum(axis=0) - proposal.log_density(points)
+        highest = np.argsort(-ratios, kind="stable")[:_RANDOM_STARTS]
+        self.climb(
+            points[highest[ratios[highest] > np.quantile(ratios, 0.9, method="lower") + 0.5]]
+        )
 
     @property
     def peaks(self) -> list[Peak]:

@@ -58,7 +58,9 @@ def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: P
         ends = _distinct(field, _PHOTO_FINISH if last else _MARGIN)
         candidates = [end.point for end in ends] or candidates
     if not ends:
-        raise NumericalError("The likelihood cannot be computed at any start. Check their values.")
+        raise NumericalError(
+            "The likelihood is zero, or fails, at every start. Give values where it is not."
+        )
     for index, end in enumerate(ends):
         run(end, tolerance=tolerance, known=ends[:index])
     best = min(ends, key=lambda end: end.energy - tolerance * end.converged)

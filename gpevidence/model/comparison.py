@@ -131,6 +131,10 @@ class Comparison(Immutable):
         If the models have different inputs, X is a frame with them all, or a dict by model name.
         """
         weights = {k: p for k, p in self.probabilities.items() if p > _NEGLIGIBLE_PROBABILITY}
+        if isinstance(X, Mapping) and (missing := [name for name in weights if name not in X]):
+            raise ValueError(
+                f"X is a dict, so it needs the inputs of each model by name: {missing}."
+            )
         parts = [self[k].predict(X[k] if isinstance(X, Mapping) else X, **options) for k in weights]
         return MixturePrediction(parts, list(weights.values()))
 

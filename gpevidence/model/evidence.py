@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gpevidence.model.base import Model
 
 _FEWEST_DRAWS, _MOST_DRAWS = 1000, 4000
+_CHECKED_DRAWS = 6
 _TEMPERING = ("stepping-stone", "thermodynamic")
 _USED_BY = {
     "stones": _TEMPERING,
@@ -57,7 +58,8 @@ class Evidence(Immutable):
         **given: Any,
     ) -> None:
         self.model, self.kind = model, model.kind
-        self._integrand = integrand = model._integrand(widen=False)
+        with np.errstate(all="ignore"):
+            self._integrand = integrand = model._integrand(widen=False)
         options = _checked_options(method, tolerance, given, integrand.max_calls)
         if options.draws is not None:
             options = options._replace(draws=as_points(options.draws, integrand))
@@ -78,8 +80,14 @@ class Evidence(Immutable):
             else:
                 sample = Sample(integrand.space.points(exact[1]), *np.zeros((2, _MOST_DRAWS)))
                 outcome = Outcome("closed form", Estimate(exact[0], 0.0, sample), None)
+            estimate = outcome.estimate
+            some = integrand.space.values(estimate.sample.equalised(_CHECKED_DRAWS, rng).points)
+            doubt = estimate.doubt
+            if np.isfinite(estimate.log_evidence):
+                matters = estimate.log_evidence + np.log(max(estimate.error / 2, 1e-4))
+                doubt = doubt or integrand.doubt(some, matters)
         self._outcome, self._seed = outcome, int(rng.integers(2**63))
-        self.method, estimate = outcome.method, outcome.estimate
+        self.method = outcome.method
         self.log_evidence, self.error = estimate.log_evidence, estimate.error
         self.calls, self.failures, self.details = (
             target.calls,
@@ -87,11 +95,9 @@ class Evidence(Immutable):
             dict(estimate.details),
         )
         self.default_priors = integrand.defaults()
-        self.reliable = not estimate.doubt and bool(np.isfinite(self.log_evidence + self.error))
-        reason = (
-            estimate.doubt or "its checks passed, and a search from the prior found no missed mass"
-        )
-        if exact is not None:
+        self.reliable = not doubt and bool(np.isfinite(self.log_evidence + self.error))
+        reason = doubt or "its checks passed, and a search from the prior found no missed mass"
+        if exact is not None and not doubt:
             reason = (
                 "it is exact" if self.reliable else "the likelihood is zero or cannot be computed"
             )

@@ -133,7 +133,7 @@ class Fit(Immutable):
                 "pass it to fit(start=...)."
             )
         if search.failures:
-            yield f"{search.failures} trial points failed numerically, and were passed over."
+            yield f"{search.failures} trial points had no finite likelihood, and were passed over."
 
     def summary(self) -> str:
         """The parameters with their standard errors, and in words how the fit went."""

@@ -1,6 +1,7 @@
 """A model from a user's own log likelihood."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from gpevidence.parameters import Guide, Layout, Parameter, Request, Value, chec
 from gpevidence.parameters.priors import check_proper
 
 _STARTS = 8
+_ARITHMETIC = (ArithmeticError, np.linalg.LinAlgError)
 
 
 class FunctionModel(Model[Fit]):
@@ -34,7 +36,8 @@ class FunctionModel(Model[Fit]):
             raise TypeError(
                 'parameters must be a dict, as in {"a": Parameter(prior=stats.norm())}.'
             )
-        self._layout = Layout(_request(name, value) for name, value in parameters.items())
+        with np.errstate(all="ignore"):  # a vague prior's quantiles overflow
+            self._layout = Layout(_request(name, value) for name, value in parameters.items())
         self._function = _Function(
             log_likelihood, gradient, vectorized, self._layout, list(parameters)
         )
@@ -44,6 +47,7 @@ class FunctionModel(Model[Fit]):
         return self._function
 
     def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
+        self._function.check_gradient(self._layout.start)
         rung = Rung(lambda near: self._function, 0, _STARTS if mode == "search" else 1)
         return Plan([rung], 1e-9) if self._layout.free.any() else None
 
@@ -78,8 +82,8 @@ def _request(name: str, value: Value) -> Request:
     )
     if positive:
         start, span = (
-            np.maximum(start, 1e-100),
-            (np.clip(span[0], 1e-100, None), np.clip(span[1], 1e-99, None)),
+            np.clip(start, 1e-100, 1e100),
+            (np.clip(span[0], 1e-100, 1e99), np.clip(span[1], 1e-99, 1e100)),
         )
     limits = (1e-30 * span[0], 1e30 * span[1]) if positive else (-np.inf, np.inf)
     return Request(name, given, Guide(np.broadcast_to(start, shape), span, limits, positive))
@@ -121,10 +125,12 @@ class _Function:
             raise ValueError(f"log_likelihood returned shape {shape}. Sum its terms into {wanted}.")
         return result.ravel()
 
-    def _call(self, arguments: dict[str, Any]) -> Any:
+    def _call(
+        self, arguments: dict[str, Any], forgiven: tuple[type[Exception], ...] = _ARITHMETIC
+    ) -> Any:
         try:
             result = self.function(**arguments)
-        except (ArithmeticError, np.linalg.LinAlgError):
+        except forgiven:
             return np.nan
         except Exception as error:
             error.add_note(f"log_likelihood was called with {_shown(arguments)}.")
@@ -137,6 +143,8 @@ class _Function:
         return {name: slot.read(values.copy()) for name, slot in self._slots.items()}
 
     def complain(self, values: Array, value: float) -> None:
+        if not self._vectorized:
+            self._call(self._arguments(values), forgiven=())  # if it raised, let it raise again
         raise ValueError(
             f"log_likelihood gave {value} at {_shown(self._arguments(values))}. Return -inf where "
             "the likelihood is zero, or keep the parameters away from there with bounds or priors."
@@ -160,6 +168,20 @@ class _Function:
             self.complain(values, found.value)
         return found
 
+    def check_gradient(self, values: Array) -> None:
+        if self.gradient is None or not np.isfinite(self.unchecked(values).value):
+            return
+        with np.errstate(all="ignore"), suppress(NumericalError):
+            given, measured = self._given_gradient(values), self._differences(values)
+            span = self._layout.span_high - self._layout.span_low
+            wrong = np.abs(given - measured) * span > 0.05 * np.abs(measured) * span + 0.01
+            for slot in self._layout.slots:
+                if wrong[slot.where].any():
+                    raise ValueError(
+                        f"gradient gives {slot.read(given)} for {slot.name} at the start, but "
+                        f"differences give {slot.read(measured)}. Correct it, or leave it out."
+                    )
+
     def _given_gradient(self, values: Array) -> Array:
         assert self.gradient is not None
         given, gradient = self.gradient(**self._arguments(values)), np.zeros(len(values))
@@ -173,19 +195,28 @@ class _Function:
         return gradient
 
     def _differences(self, values: Array) -> Array:
-        """Central, or one-sided at a limit."""
+        """Central, or one-sided at a limit. Steps shrink until the function is nearly straight."""
         layout, free = self._layout, np.flatnonzero(self._layout.free)
-        width = np.minimum(
-            layout.span_high - layout.span_low,
-            np.maximum(np.abs(values), 1e-3 * (layout.span_high - layout.span_low)),
+        span = layout.span_high - layout.span_low
+        sizes = np.where(
+            layout.positive, values, np.minimum(span, np.maximum(np.abs(values), 1e-3 * span))
         )
-        sizes = np.where(layout.positive, values, np.maximum(width, 1e-4 * np.abs(values)))
-        steps = 1e-5 * np.diag(sizes)[free]
-        ahead = np.minimum(values + steps, np.maximum(layout.high, values))
-        behind = np.maximum(values - steps, np.minimum(layout.low, values))
-        rises = np.subtract(*self.batch(np.vstack([ahead, behind])).reshape(2, -1))
-        gradient = np.zeros(len(values))
-        gradient[free] = rises / (ahead - behind).sum(axis=1)
+        least, gradient = 100 * np.spacing(np.abs(values))[free], np.zeros(len(values))
+        sizes = np.maximum(1e-5 * sizes[free], least)
+        for _ in range(6):
+            steps = np.eye(len(values))[free] * sizes[:, None]
+            ahead = np.minimum(values + steps, np.maximum(layout.high, values))
+            behind = np.maximum(values - steps, np.minimum(layout.low, values))
+            found = self.batch(np.vstack([values, ahead, behind]))
+            above, below = (found[1:] - found[0]).reshape(2, -1)
+            gradient[free] = (above - below) / (ahead - behind).sum(axis=1)
+            central = ((ahead != values) & (behind != values)).any(axis=1)
+            bent = (
+                central & ~(np.abs(above + below) < 1e-4 + 1e-12 * abs(found[0])) & (sizes > least)
+            )
+            if not bent.any():
+                break
+            sizes = np.where(bent, np.maximum(sizes / 100, least), sizes)
         if not np.isfinite(gradient).all():
             raise NumericalError("The likelihood is zero right beside this point.")
         return gradient

@@ -90,6 +90,18 @@ class Integrand:
     def on_failure(self, sampled: Array) -> None:
         """Hears of a failure in the body of the prior, which is only counted unless it raises."""
 
+    def doubt(self, sampled: Array, log_matters: float) -> str:
+        """Why floating point spoils the evidence, if it does, judged at a few posterior draws.
+
+        `log_matters` is the log of the least evidence that would be missed.
+        """
+        for name, entries, edge, mass in self.space.out_of_reach():
+            moved = sampled.copy()
+            moved[:, entries] = edge
+            if np.any(self.log_likelihoods(moved) + np.log(mass) > log_matters):
+                return f"the prior of {name} is so vague that mass lies beyond floating point"
+        return ""
+
     def hints(self, rng: np.random.Generator) -> Array:
         """Full vectors that are likely to be near a peak."""
         return self.layout.start[None]

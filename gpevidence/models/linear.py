@@ -130,7 +130,9 @@ class Linear(Model["LinearFit"]):
     def _design(self, X: Any) -> Array:
         """With no columns, X says only how many rows are wanted."""
         width = self.X.shape[1]
-        inputs = as_queries(X, width, self._names) if width else np.zeros((len(X), 0))
+        inputs = (
+            as_queries(X, width, self._names) if width else np.zeros((len(np.atleast_1d(X)), 0))
+        )
         return np.column_stack([np.ones((len(inputs), int(self._has_intercept))), inputs])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpevidence.checks import Array, as_numbers, read_only
 from gpevidence.parameters.guide import Guide
 from gpevidence.parameters.parameter import Parameter, Value
-from gpevidence.parameters.priors import Density, check_proper
+from gpevidence.parameters.priors import Density, check_proper, support
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -68,13 +68,14 @@ class Layout:
             self._add(*request)
         self.free, self.positive, self.given = np.zeros((3, self.size), bool)
         self.start, self.low, self.high, self.span_low, self.span_high = np.zeros((5, self.size))
-        for slot in self.slots:
-            self._fill(slot)
-        self._densities = [
-            (slot, Density(slot.parameter.prior))
-            for slot in self.slots
-            if slot.parameter.prior is not None
-        ]
+        with np.errstate(all="ignore"):  # a vague prior's quantiles overflow
+            for slot in self.slots:
+                self._fill(slot)
+            self._densities = [
+                (slot, Density(slot.parameter.prior))
+                for slot in self.slots
+                if slot.parameter.prior is not None
+            ]
 
     def _add(self, name: str, value: Value, guide: Guide) -> None:
         shape = np.shape(guide.start)
@@ -105,7 +106,7 @@ class Layout:
             tails = (_PRIOR_TAIL, 0.02, 0.98, 1 - _PRIOR_TAIL)
             least, *body, most = (slot.flatten(parameter.prior.ppf(tail)) for tail in tails)
             start, span = start.clip(*body), (span[0].clip(*body), span[1].clip(*body))
-            edges = [slot.flatten(edge) for edge in parameter.prior.support()]
+            edges = [slot.flatten(edge) for edge in support(parameter.prior)]
             # An open-ended prior may be overruled by the data, so it never narrows the limits.
             closed = np.isfinite(edges[0]) & ((edges[0] != 0) | (not slot.positive))
             inside = np.maximum(least, np.nextafter(edges[0], np.inf))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Immutable, as_numbers, read_only
-from gpevidence.parameters.priors import check_prior, describe_prior
+from gpevidence.parameters.priors import check_prior, describe_prior, support
 
 
 class Parameter(Immutable):
@@ -49,8 +49,7 @@ class Parameter(Immutable):
         """The least and greatest values that the bounds and the prior allow."""
         if self.prior is None:
             return self.bounds
-        with np.errstate(all="ignore"):
-            low, high = self.prior.support()
+        low, high = support(self.prior)
         return np.maximum(low, self.bounds[0]), np.minimum(high, self.bounds[1])
 
     @property

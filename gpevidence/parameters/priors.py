@@ -23,10 +23,18 @@ def check_prior(prior: Any) -> None:
 
 def check_proper(prior: Any, name: str) -> None:
     with np.errstate(all="ignore"):
-        if not np.all(prior.ppf(0.25) < prior.ppf(0.75)) or not np.isfinite(prior.ppf(0.5)).all():
+        if not np.all(prior.ppf(0.25) < prior.ppf(0.75)) or not np.isfinite(prior.ppf(0.4)).all():
             raise ValueError(
                 f"{name} has the improper prior {describe_prior(prior)}. Give a proper one."
             )
+
+
+def support(prior: Any) -> tuple[Any, Any]:
+    """SciPy's von Mises density repeats along the whole line, so it is cut to one turn."""
+    with np.errstate(all="ignore"):
+        if prior.dist.name == "vonmises":
+            return prior.median() - np.pi, prior.median() + np.pi
+        return prior.support()
 
 
 def describe_prior(prior: Any) -> str:
@@ -42,7 +50,7 @@ class Density:
 
     def __init__(self, prior: Any) -> None:
         self.log_density = prior.logpdf
-        self._low, self._high = prior.support()
+        self._low, self._high = support(prior)
         self._width = prior.ppf(0.75) - prior.ppf(0.25)
 
     def slopes(self, value: Array, stretch: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Proper priors on every parameter, and the unconstrained space in which evidence is integrated."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.parameters.layout import Slot
-from gpevidence.parameters.priors import describe_prior
+from gpevidence.parameters.priors import describe_prior, support
 
 _QUARTILE_RANGE_OF_A_NORMAL = 1.349
 _FAR_TAIL = 1e-9
@@ -63,7 +63,7 @@ class _Part:
 
     def __init__(self, prior: Prior, where: slice, distribution: Any) -> None:
         self.where, self.shape, self._distribution = where, prior.shape, distribution
-        least, most = distribution.support()
+        least, most = support(distribution)
         self.low, self.high = np.maximum(prior.low, least), np.minimum(prior.high, most)
         self._below, self._above = distribution.cdf(self.low), distribution.sf(self.high)
         from_above = distribution.sf(self.low) - self._above
@@ -84,6 +84,15 @@ class _Part:
         if np.any(tail := above < 1e-3):
             values = np.where(tail, self._distribution.isf(above), values)
         return values.reshape(len(levels), -1)
+
+    def extremes(self) -> Iterator[tuple[Array, Array]]:
+        """At each end, the last values that floating point can hold, and the mass beyond them."""
+        low = np.maximum(self.low + np.maximum(np.spacing(np.abs(self.low)), 1e-299), self.low)
+        high = np.minimum(self.high - np.maximum(np.spacing(np.abs(self.high)), 1e-299), self.high)
+        low, high = np.nan_to_num(low, nan=-1e299), np.nan_to_num(high, nan=1e299)
+        below, above = self._distribution.cdf(low), self._distribution.sf(high)
+        for value, mass in ((low, below - self._below), (high, above - self._above)):
+            yield np.broadcast_to(value, self.shape).ravel(), np.max(mass / self._mass)
 
     def log_density(self, values: Array) -> Array:
         own = values[:, self.where]
@@ -157,9 +166,17 @@ class PriorSpace:
         values, terms = self._unfold(points)
         for part in self._parts:
             terms[:, part.where] += part.log_density(values)
-        # A value that has rounded onto its edge holds no mass, and might break a likelihood.
+        # A value that has rounded onto its edge might break a likelihood; see `out_of_reach`.
         inside = (values > self._low) & (values < self._high) & (terms < np.inf)
         return values, np.where(inside, terms + self._constant / self.size, -np.inf)
+
+    def out_of_reach(self) -> Iterator[tuple[str, slice, Array, Array]]:
+        """The ends at which a vague prior has real mass beyond floating point: name, entries, the
+        last values, and that mass."""
+        for prior, part in zip(self.priors, self._parts, strict=True):
+            for value, mass in part.extremes():
+                if mass > 1e-5:
+                    yield prior.name, part.where, value, mass
 
     def allows(self, values: Array) -> Array:
         return (values >= self._low) & (values <= self._high)

@@ -84,3 +84,9 @@ def test_every_kernel_has_default_priors(seed):
     result = model.evidence("importance", max_calls=1000)
     assert set(result.default_priors) == set(result.draws) == set(model.energy(gradient=True)[1])
     assert np.isfinite(result.log_evidence)
+
+
+def test_an_evidence_that_rests_on_jitter_is_not_reliable():
+    x = np.linspace(0, 1, 12)
+    assert "jitter" in GP(x, np.sin(3 * x), k.RBF(), noise=0).evidence().reason
+    assert GP(x, np.sin(3 * x), k.RBF(), noise=Parameter(1e-8, fixed=True)).evidence().reliable

@@ -226,3 +226,44 @@ def test_progress_is_shown_on_request(capsys):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         problems.beta_binomial()[0].evidence(**options)
+
+
+def of_one(function, prior, value=None):
+    return Model.from_function(function, {"a": Parameter(value, prior=prior)}, vectorized=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_spike_on_a_broad_peak_is_found(seed):
+    parts = stats.norm(0, 0.5), stats.norm(0.2, 0.03)
+    model = of_one(
+        lambda a: np.logaddexp(*(p.logpdf(a).sum(axis=1) for p in parts)), stats.norm(np.zeros(4))
+    )
+    truth = np.log(sum(stats.norm(0, np.hypot(1, p.std())).pdf(p.mean()) ** 4 for p in parts))
+    assert_right(model.evidence(seed=seed), truth)
+
+
+def test_a_needle_at_the_starting_value_is_counted_or_doubted():
+    parts = stats.norm(0, 0.5), stats.norm(1, 1e-6)
+    model = of_one(lambda a: np.logaddexp(*(p.logpdf(a) for p in parts)), stats.norm(), 1.0)
+    truth = np.log(sum(stats.norm(0, np.hypot(1, p.std())).pdf(p.mean()) for p in parts))
+    assert_right(model.evidence(), truth)
+    assert "tempering missed" in model.evidence("smc").reason
+
+
+def test_a_von_mises_prior_is_one_turn():
+    model = of_one(lambda a: 5 * np.cos(a - 3), stats.vonmises(1.0))
+    assert_right(model.evidence(), np.log(special.i0(abs(1 + 5 * np.exp(3j))) / special.i0(1)))
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [stats.invgamma(1e-3, scale=1e-3), stats.gamma(1e-3, scale=1e3), stats.beta(0.01, 0.01)],
+)
+def test_mass_beyond_floating_point_is_doubted(prior):
+    assert not of_one(np.zeros_like, prior).evidence(max_calls=10**5).reliable
+
+
+def test_a_vague_prior_is_harmless_where_the_likelihood_vanishes():
+    """Three events in unit time under Gamma(a, a): a negative binomial."""
+    model = of_one(lambda a: 3 * np.log(a) - a - np.log(6), stats.gamma(1e-3, scale=1e3))
+    assert_right(model.evidence(), stats.nbinom.logpmf(3, 1e-3, 1e-3 / 1.001))

@@ -93,3 +93,21 @@ def test_a_users_exception_is_passed_on_with_its_values():
 def test_bad_models_are_refused(function, parameter, message):
     with pytest.raises((ValueError, TypeError, ArithmeticError), match=message):
         Model.from_function(function, {"a": parameter}).evidence()
+
+
+def test_a_standard_error_survives_a_large_offset():
+    fit = Model.from_function(
+        lambda a: stats.t.logpdf(a, 3, 2459000.3, 1e-3), {"a": 2459000.29}
+    ).fit()
+    assert fit.standard_errors["a"] == pytest.approx(1e-3 * np.sqrt(3 / 4), rel=0.02)
+
+
+def test_a_wrong_gradient_is_named():
+    model = Model.from_function(lambda a: -a * a, {"a": 1.0}, gradient=lambda a: {"a": 2 * a})
+    with pytest.raises(ValueError, match=r"gradient gives 2\.0 for a"):
+        model.fit()
+
+
+def test_a_users_arithmetic_error_is_not_hidden():
+    with pytest.raises(ZeroDivisionError):
+        Model.from_function(lambda a: float(a) / 0, {"a": Parameter(prior=stats.norm())}).evidence()
