@@ -187,7 +187,7 @@ def sobol(count: int, size: int, replicates: int, rng: np.random.Generator) -> A
     """Independent randomisations of one scrambled Sobol set, by digital shifts."""
     from scipy.stats import qmc
 
-    digits = (qmc.Sobol(size, bits=30, seed=rng).random(count) * 2**30).astype(np.int64)
+    digits = (qmc.Sobol(size, bits=30, rng=rng).random(count) * 2**30).astype(np.int64)
     return ((digits ^ rng.integers(2**30, size=(replicates, 1, size))) + 0.5) / 2**30
 
 

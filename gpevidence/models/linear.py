@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import qr
 
 from gpevidence.checks import Array, as_inputs, as_queries, as_row_values, column_names
 from gpevidence.inference.search import Search
@@ -15,7 +14,6 @@ from gpevidence.model import (
     Fingerprint,
     Fit,
     Integrand,
-    LogLikelihood,
     Mode,
     Model,
     Plan,
@@ -23,10 +21,11 @@ from gpevidence.model import (
     Rung,
 )
 from gpevidence.model.table import describe_shape
-from gpevidence.models.normal_gamma import Conjugate, NormalGamma
+from gpevidence.models.linear_integrands import ConjugateIntegrand, IndependentIntegrand
+from gpevidence.models.normal_gamma import NormalGamma
+from gpevidence.models.regression import Regression, RegressionLikelihood
 from gpevidence.parameters import Guide, Layout, Request, Slot, Value, checked_value
 from gpevidence.parameters.defaults import coefficient_width, noise_prior, y_spread
-from gpevidence.parameters.space import Prior
 
 
 class Linear(Model["LinearFit"]):
@@ -58,7 +57,7 @@ class Linear(Model["LinearFit"]):
         self._has_intercept = intercept is not False
         if X is None and not (self._has_intercept and len(self.y)):
             raise ValueError("X is None, so the model needs an intercept and at least one y.")
-        data = _Regression(self.X, self.y, self._has_intercept)
+        data = Regression(self.X, self.y, self._has_intercept)
         if not isinstance(prior, NormalGamma | None):
             raise TypeError(
                 f"prior is {prior!r}. Give a NormalGamma, or a prior in each Parameter."
@@ -99,9 +98,9 @@ class Linear(Model["LinearFit"]):
                     "NormalGamma prior. Give each parameter one prior."
                 )
         self._data = data
-        self._objective = _Objective(data, self._conjugate)
+        self._objective = RegressionLikelihood(data, self._conjugate)
 
-    def _likelihood(self, given: Array) -> "_Objective":
+    def _likelihood(self, given: Array) -> RegressionLikelihood:
         return self._objective
 
     def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
@@ -118,7 +117,8 @@ class Linear(Model["LinearFit"]):
         )
 
     def _integrand(self, widen: bool) -> Integrand:
-        return (_Centred if self._conjugate is None else _NonCentred)(self, widen)
+        kind = IndependentIntegrand if self._conjugate is None else ConjugateIntegrand
+        return kind(self, widen)
 
     def _title(self) -> str:
         rows, columns = self.X.shape
@@ -134,81 +134,6 @@ class Linear(Model["LinearFit"]):
             as_queries(X, width, self._names) if width else np.zeros((len(np.atleast_1d(X)), 0))
         )
         return np.column_stack([np.ones((len(inputs), int(self._has_intercept))), inputs])
-
-
-class _Regression:
-    """The data, reduced to a triangle F with FᵀF = [1 X y]ᵀ[1 X y].
-
-    It is found from centred columns, so that an offset costs no digits.
-    """
-
-    def __init__(self, X: Array, y: Array, intercept: bool) -> None:
-        table = np.column_stack([X, y])
-        centre = table[0] + (table - table[0]).mean(axis=0)
-        triangle = qr(table - centre, mode="r")[0][: table.shape[1]]
-        factor = np.block(
-            [[np.sqrt(len(y)) * np.r_[1.0, centre]], [np.zeros((len(triangle), 1)), triangle]]
-        )
-        self.factor, self.rows, self.centre = factor[:, 1 - intercept :], len(y), centre[:-1]
-        self.count, self._intercept = X.shape[1] + intercept, intercept
-        spreads = np.linalg.norm(factor[int(intercept) :, 1:-1], axis=0) / np.sqrt(len(y))
-        self.spreads = np.where(
-            spreads > 0, spreads, np.where(self.centre, np.abs(self.centre), 1.0)
-        )
-
-    def least_squares(self) -> tuple[Array, float]:
-        """The shortest solution in standard units, and its mean squared residual."""
-        first = int(self._intercept)
-        slopes = np.linalg.lstsq(
-            self.factor[first:, first:-1] / self.spreads, self.factor[first:, -1]
-        )[0]
-        slopes = slopes / self.spreads
-        top = self.factor[0]
-        solution = np.r_[(top[-1] - top[1:-1] @ slopes) / top[0], slopes] if first else slopes
-        return solution, float(np.sum(self.misfits(solution) ** 2)) / self.rows
-
-    def misfits(self, coefficients: Array) -> Array:
-        return self.factor[:, -1] - coefficients @ self.factor[:, :-1].T
-
-    def log_likelihoods(self, values: Array) -> Array:
-        misfits, noise = self.misfits(values[:, :-1]), values[:, -1]
-        return -0.5 * (np.vecdot(misfits, misfits) / noise + self.rows * np.log(2 * np.pi * noise))
-
-
-class _Objective:
-    """The likelihood, times the joint prior if there is one, with its Fisher information."""
-
-    def __init__(self, data: _Regression, prior: Conjugate | None = None) -> None:
-        self._data, self._prior, self.solved = data, prior, np.zeros(data.count + 1, bool)
-
-    def information(self, noise: float) -> Array:
-        design = self._data.factor[:, :-1]
-        root = design if self._prior is None else np.vstack([design, self._prior.root])
-        return root / np.sqrt(noise)
-
-    def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
-        data, noise = self._data, values[-1]
-        misfits = data.misfits(values[:-1])
-        value = float(data.log_likelihoods(values[None])[0])
-        gradient = (
-            np.r_[misfits @ data.factor[:, :-1], (misfits @ misfits / noise - data.rows) / 2]
-            / noise
-        )
-        weight = data.rows / 2
-        if self._prior is not None:
-            log_prior, in_coefficients, in_noise = self._prior.log_density(values[:-1], noise)
-            value, gradient, weight = (
-                value + log_prior,
-                gradient + np.r_[in_coefficients, in_noise],
-                weight + self._prior.shape,
-            )
-
-        def with_stretch(stretch: Array, curvature: bool) -> tuple[Array, Array]:
-            root, fisher = self.information(noise) * stretch[:-1], np.zeros((len(values),) * 2)
-            fisher[:-1, :-1], fisher[-1, -1] = root.T @ root, weight * (stretch[-1] / noise) ** 2
-            return gradient * stretch, fisher
-
-        return LogLikelihood(value, values, with_stretch, 1e-15 * abs(value))
 
 
 class LinearFit(Fit):
@@ -239,81 +164,3 @@ class LinearFit(Fit):
         yield from super()._notes()
         if self.model._conjugate is not None:
             yield "The prior is normal-gamma."
-
-
-class _LinearIntegrand(Integrand):
-    prediction_draws, fewest_draws, max_calls = 2000, 2048, 8_000_000
-    survey_draws = 512
-
-    def __init__(self, model: Linear, widen: bool) -> None:
-        self._model, self.batch = model, model._data.log_likelihoods
-        super().__init__(model._layout, _Objective(model._data), widen)
-
-    def predict(self, sampled: Array, X: Any, **options: Any) -> list[Prediction]:
-        design = self._model._design(X, **options)
-        nothing = np.zeros(len(design))
-        return [
-            Prediction(design @ values[:-1], nothing, values[-1]) for values in self.full(sampled)
-        ]
-
-
-class _Centred(_LinearIntegrand):
-    """Independent priors. A default one on the intercept is on the line's height at the mean of X,
-    which no shift of X can change."""
-
-    def __init__(self, model: Linear, widen: bool) -> None:
-        super().__init__(model, widen)
-        self._shift = np.zeros(model._layout.size)
-        if "intercept" in model._layout and model._layout["intercept"].plain:
-            self._shift[1:-1] = model._data.centre
-        self.has_slopes = not self._shift.any()
-
-    def defaults(self) -> dict[str, str]:
-        suffix = {"intercept": ", at the mean of X" * bool(self._shift.any())}
-        return {name: text + suffix.get(name, "") for name, text in super().defaults().items()}
-
-    def full(self, sampled: Array) -> Array:
-        full = super().full(sampled)
-        full[:, 0] -= full @ self._shift
-        return full
-
-    def sampled(self, full: Array) -> Array:
-        full = full.copy()
-        full[:, 0] += full @ self._shift
-        return super().sampled(full)
-
-
-class _NonCentred(_LinearIntegrand):
-    """Under a normal-gamma prior, standard normal deviates are sampled in place of coefficients."""
-
-    has_slopes = False
-
-    @property
-    def _prior(self) -> Conjugate:
-        assert self._model._conjugate is not None
-        return self._model._conjugate
-
-    def priors(self) -> list[Prior]:
-        from scipy import stats
-
-        noise = stats.invgamma(self._prior.shape, scale=self._prior.rate)
-        return [Prior("coefficients", stats.norm(), self._prior.mean.shape), Prior("noise", noise)]
-
-    def full(self, sampled: Array) -> Array:
-        noise = sampled[:, -1]
-        return np.column_stack([self._prior.coefficients(sampled[:, :-1], noise), noise])
-
-    def sampled(self, full: Array) -> Array:
-        return np.column_stack([self._prior.deviates(full[:, :-1], full[:, -1]), full[:, -1]])
-
-    def closed_form(self, count: int, rng: np.random.Generator) -> tuple[float, Array]:
-        data = self._model._data
-        posterior = self._prior.updated(data.factor, data.rows)
-        value = (
-            posterior.log_normaliser
-            - self._prior.log_normaliser
-            - data.rows / 2 * math.log(2 * math.pi)
-        )
-        noise = posterior.rate / rng.gamma(posterior.shape, size=count)
-        coefficients = posterior.coefficients(rng.standard_normal((count, data.count)), noise)
-        return value, self.sampled(np.column_stack([coefficients, noise]))
