@@ -7,7 +7,7 @@ import numpy as np
 from gpevidence.checks import Array, NumericalError
 from gpevidence.inference import from_draws, smc, tempering
 from gpevidence.inference.estimate import Estimate, Sample
-from gpevidence.inference.importance import Batch, draw_batch, importance
+from gpevidence.inference.importance import Batch, importance
 from gpevidence.inference.mixture import Mixture, fit_mixture
 from gpevidence.inference.moves import Chains
 from gpevidence.inference.peaks import Landscape, hilltops, laplace
@@ -102,9 +102,9 @@ def _estimate(
 
 
 def _outweighed(found: Estimate, target: Target, peaks: Mixture, rng: np.random.Generator) -> str:
-    """Tempering can pass over a narrow peak, even one that its chains later visit."""
-    check = draw_batch(target, peaks, target.fewest_draws, rng).estimate
-    if check.log_evidence - found.log_evidence > 4 * np.hypot(check.error, found.error):
+    """Tempering can pass over a narrow peak or neck, even one that its chains later visit."""
+    check = importance(target, peaks, _ROUGHLY, rng, target.calls // 2).estimate
+    if check.log_evidence - found.log_evidence > 3.5 * np.hypot(check.error, found.error):
         return "sampling at the peaks found mass that tempering missed"
     return ""
 

@@ -267,3 +267,9 @@ def test_a_vague_prior_is_harmless_where_the_likelihood_vanishes():
     """Three events in unit time under Gamma(a, a): a negative binomial."""
     model = of_one(lambda a: 3 * np.log(a) - a - np.log(6), stats.gamma(1e-3, scale=1e3))
     assert_right(model.evidence(), stats.nbinom.logpmf(3, 1e-3, 1e-3 / 1.001))
+
+
+def test_tempering_that_misses_a_funnels_neck_says_so():
+    model, truth = problems.funnel()
+    result = model.evidence("smc", max_calls=500_000)
+    assert not result.reliable or abs(result.log_evidence - truth) < 3 * result.error
