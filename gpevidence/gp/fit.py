@@ -208,7 +208,8 @@ class GPFit(Fit):
     def _notes(self) -> Iterator[str]:
         yield f"Kernel: {self.model._binding.formula}."
         yield from super()._notes()
-        if why := self.model._nothing_to_learn:
+        if self.model._mean_fits_alone:
+            why = "exactly" if self._trend.has_spare_rows else "as they are so few"
             yield f"The mean alone fits the rows {why}, so they cannot tell the other parameters."
         if not self._noise and (miss := self._miss()) > 1e-3 * self._rows.y.std():
             yield (

@@ -10,7 +10,7 @@ from gpevidence.gp.fit import GPFit
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.plan import is_plain
 from gpevidence.model import Integrand, Prediction
-from gpevidence.parameters.defaults import coefficient_width, y_spread
+from gpevidence.parameters.defaults import level_prior
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
@@ -25,7 +25,7 @@ class GPIntegrand(Integrand):
 
     def __init__(self, model: "GP", widen: bool) -> None:
         rows, self._model = model._data.rows, model
-        self._mean_prior = float(rows.y.mean()), (1 + widen) * coefficient_width(y_spread(rows.y))
+        self._mean_prior = level_prior(rows.y, widen)
         likelihood = partial(
             MarginalLikelihood, model._structure, rows, solve_mean=True, mean_prior=self._mean_prior
         )
@@ -49,13 +49,16 @@ class GPIntegrand(Integrand):
         """The integral is taken with the search's constant jitter, which must not be felt."""
         rows = self.full(sampled)
         gaps = [self._exact(values).value - self.likelihood(values).value for values in rows]
+        self.own_calls += 2 * len(rows)
         if np.mean(np.abs(gaps)) > _FELT:
             return "the data are so nearly noise-free that jitter against rounding error decides it"
         return super().doubt(sampled, log_matters)
 
     def hints(self, rng: np.random.Generator) -> Array:
         starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)
-        return np.vstack([self._model.fit(seed=rng, progress=False)._values, starts])
+        fit = self._model.fit(seed=rng, progress=False)
+        self.own_calls += fit._search.evaluations if fit._search else 1
+        return np.vstack([fit._values, starts])
 
     def draws(self, sampled: Array, rng: np.random.Generator) -> Array:
         full, likelihood = self.full(sampled), self._exact

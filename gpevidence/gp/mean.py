@@ -37,6 +37,7 @@ class Trend:
             _, sizes, axes = svd(self._standard(X) / np.sqrt(len(X)), full_matrices=False)
             self._rotation = (axes.T / np.where(sizes > 0, sizes, 1))[:, sizes > 1e-9]
         self.H = self.basis(X)
+        self.has_spare_rows = len(y) > self.H.shape[1]
         # The ordinary least squares fit is taken out first, so that an offset costs no digits.
         self._offset = y[0] * self._constant
         self._rough = np.einsum("ij,i", self.H, y - self._offset) / len(y)

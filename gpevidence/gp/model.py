@@ -20,7 +20,7 @@ from gpevidence.kernels.binding import Binding, KernelMap
 from gpevidence.model import Fingerprint, Mode, Model, Plan
 from gpevidence.model.table import describe_shape
 from gpevidence.parameters import Layout, Slot, Value, given_value
-from gpevidence.parameters.defaults import coefficient_width, y_spread
+from gpevidence.parameters.defaults import level_prior, y_spread
 from gpevidence.solvers import Factor, choose_solver
 
 
@@ -74,15 +74,14 @@ class GP(Model[GPFit]):
 
         trend = Trend(mean_kind(mean), rows.X, rows.y)
         spread, typical = float(np.sqrt(np.mean(trend.residual**2))), y_spread(rows.y)
-        explained = bool(spread <= 1e-15 * np.abs(rows.y).max()) and isinstance(mean, str)
-        spare_rows = len(rows.y) > trend.H.shape[1]
-        self._nothing_to_learn = explained * ("exactly" if spare_rows else "as they are so few")
-        if spread <= 1e-15 * np.abs(rows.y).max():
-            spread = typical * (1e-8 if explained and spare_rows else 1)
+        no_residual = bool(spread <= 1e-15 * np.abs(rows.y).max())
+        self._mean_fits_alone = no_residual and isinstance(mean, str)
+        if no_residual:
+            spread = typical * (1e-8 if self._mean_fits_alone and trend.has_spare_rows else 1)
         self._binding = Binding(
             self.kernel, rows.X, trend.residual, spread**2, data.names, typical**2
         )
-        mean_requests = trend.requests(mean, spread, (rows.y.mean(), coefficient_width(typical)))
+        mean_requests = trend.requests(mean, spread, level_prior(rows.y))
         self._layout = layout = Layout(
             [*self._binding.requests, noise_request(noise, spread**2, data), *mean_requests]
         )
@@ -116,7 +115,7 @@ class GP(Model[GPFit]):
 
     def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
         searched = np.count_nonzero(self._layout.free & ~self._at_best_mean.solved)
-        if not searched or self._nothing_to_learn:
+        if not searched or self._mean_fits_alone:
             return None
         return plan_search(self._structure, self._binding, self._data.rows, mode, rng)
 

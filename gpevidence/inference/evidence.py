@@ -96,17 +96,20 @@ def _estimate(
         sample, doubt = _posterior_draws(target, landscape, options, rng)
         found = from_draws.bridge(target, sample, peaks, rng)
     else:
-        found = _tempered(target, peaks, method, options, rng)
-        doubt = landscape.unreached(found) or _outweighed(found, target, peaks, rng)
+        # Chains alone seldom enter a narrow neck, so they also jump by a proposal fitted to it.
+        pilot = importance(target, peaks, _ROUGHLY, rng, options.max_calls // 4)
+        found = _tempered(
+            target, pilot.proposal.symmetric.joined(peaks, 0.25), method, options, rng
+        )
+        doubt = landscape.unreached(found)
+        if _outweighs(pilot.estimate, found):
+            doubt = doubt or "sampling at the peaks found mass that tempering missed"
     return method, found._replace(doubt=found.doubt or landscape.missed(found) or doubt)
 
 
-def _outweighed(found: Estimate, target: Target, peaks: Mixture, rng: np.random.Generator) -> str:
-    """Tempering can pass over a narrow peak or neck, even one that its chains later visit."""
-    check = importance(target, peaks, _ROUGHLY, rng, target.calls // 2).estimate
-    if check.log_evidence - found.log_evidence > 3.5 * np.hypot(check.error, found.error):
-        return "sampling at the peaks found mass that tempering missed"
-    return ""
+def _outweighs(one: Estimate, other: Estimate) -> bool:
+    """No sampler can overstate the evidence by much, so the clearly higher is nearer the truth."""
+    return bool(one.log_evidence - other.log_evidence > 3.5 * np.hypot(one.error, other.error))
 
 
 def _tempered(
@@ -149,17 +152,14 @@ def automatic(
             return "importance", batch.estimate
         if target.calls > budget / 2 or level == _ESCALATIONS - 1:
             break
-        proposal = batch.proposal.joined(route.legs[-1].proposal, 0.5)
+        proposal = batch.proposal.symmetric.joined(route.legs[-1].proposal, 0.5)
         batch = importance(target, proposal, tolerance, rng, (budget - target.calls) // 4)
     if not doubt:
         return "importance", batch.estimate
 
     unresolved, found = doubt, smc.replicate(target, route, tolerance, rng, budget - target.calls)
     doubt = found.doubt or landscape.missed(found) or landscape.unreached(found)
-    if batch.estimate.log_evidence - found.log_evidence > 3 * np.hypot(
-        found.error, batch.estimate.error
-    ):
-        # Neither can overstate the evidence by much, so the higher is nearer the truth.
+    if _outweighs(batch.estimate, found):
         return "importance", batch.estimate._replace(doubt=unresolved)
     return "smc", found._replace(doubt=doubt)
 
@@ -172,7 +172,7 @@ def _missed(batch: Batch, route: smc.Route, target: Target) -> str:
     """Whether tempered particles lie where the importance sample was too thin to have gone."""
     points, _, log_likelihoods = route.sample
     log_priors, estimate = target.log_prior(points), batch.estimate
-    log_weights = log_priors + log_likelihoods - batch.log_proposal(points, log_priors)
+    log_weights = log_priors + log_likelihoods - batch.proposal.log_density(points, log_priors)
     unseen = np.mean(log_weights > estimate.log_evidence + np.log(batch.size * estimate.error))
     if unseen > max(estimate.error, 2 / len(points)):
         return "tempering from the prior found mass that importance sampling missed"

@@ -6,8 +6,9 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.inference.estimate import Estimate, Sample, pareto_k, pooled
-from gpevidence.inference.mixture import Mixture, fit_mixture
+from gpevidence.inference.mixture import Mixture, fit_mixture, resample
 from gpevidence.inference.peaks import sobol
+from gpevidence.inference.skew import Skew
 from gpevidence.inference.target import Target
 from gpevidence.numerics.logs import log_mean, log_sum, normalised
 
@@ -20,17 +21,32 @@ _MOST_PARETO_K = 0.7
 _HARMLESS_EFFICIENCY = 0.35
 _FEWEST_EFFECTIVE = 250
 _FAR_FROM_NORMAL = 0.03
+_POINTS_FOR_SKEW = 1000
+
+
+class Proposal(NamedTuple):
+    """A mixture in evened coordinates, and a few draws from the prior."""
+
+    mixture: Mixture
+    skew: Skew
+
+    def log_density(self, points: Array, log_priors: Array) -> Array:
+        even, slopes = self.skew.even(points)
+        own = self.mixture.log_density(even) + np.log(slopes).sum(axis=1)
+        return np.logaddexp(np.log1p(-_DEFENCE) + own, np.log(_DEFENCE) + log_priors)
+
+    @property
+    def symmetric(self) -> Mixture:
+        """Much the same, in the target's own coordinates."""
+        return self.skew.unevened(self.mixture)
 
 
 class Batch(NamedTuple):
-    """Draws from one proposal, and the estimate that they give alone."""
+    """Draws from one proposal, and the estimate that they give."""
 
     estimate: Estimate
-    proposal: Mixture
+    proposal: Proposal
     log_priors: Array
-
-    def log_proposal(self, points: Array, log_priors: Array) -> Array:
-        return _log_proposal(self.proposal, points, log_priors)
 
     @property
     def size(self) -> int:
@@ -41,20 +57,14 @@ class Batch(NamedTuple):
         return self.estimate.sample.effective_size / self.size
 
 
-def _log_proposal(mixture: Mixture, points: Array, log_priors: Array) -> Array:
-    return np.logaddexp(
-        np.log1p(-_DEFENCE) + mixture.log_density(points), np.log(_DEFENCE) + log_priors
-    )
-
-
-def draw_batch(target: Target, proposal: Mixture, size: int, rng: np.random.Generator) -> Batch:
+def draw_batch(target: Target, proposal: Proposal, size: int, rng: np.random.Generator) -> Batch:
     cube = sobol(size // _REPLICATES, target.size + 2, _REPLICATES, rng).reshape(size, -1)
     defensive = cube[:, 0] > 1 - _DEFENCE
     cube[:, 0] /= 1 - _DEFENCE
-    points = proposal.from_uniform(cube)
+    points = proposal.skew.uneven(proposal.mixture.from_uniform(cube))
     points[defensive] = target.from_uniform(cube[defensive, 2:])
     log_priors, log_likelihoods = target.log_densities(points)
-    log_weights = log_priors + log_likelihoods - _log_proposal(proposal, points, log_priors)
+    log_weights = log_priors + log_likelihoods - proposal.log_density(points, log_priors)
     value, error = pooled(log_mean(log_weights.reshape(_REPLICATES, -1), axis=1))
     sample = Sample(points, log_weights, log_likelihoods)
     k, doubt = np.inf, "no draw had any weight"
@@ -69,7 +79,7 @@ def draw_batch(target: Target, proposal: Mixture, size: int, rng: np.random.Gene
 
 
 def importance(
-    target: Target, proposal: Mixture, tolerance: float, rng: np.random.Generator, budget: int
+    target: Target, start: Mixture, tolerance: float, rng: np.random.Generator, budget: int
 ) -> Batch:
     """Draw ever larger batches, refitting the proposal to them all, until one meets the tolerance.
 
@@ -78,7 +88,7 @@ def importance(
     """
     size = _power_of_two(max(target.fewest_draws, 24 * target.size))
     batches: list[Batch] = []
-    needed = 0.0
+    proposal, needed = Proposal(start, Skew.none(target.size)), 0.0
     while True:
         last = draw_batch(target, proposal, size, rng)
         if batches and batches[0].efficiency < _FAR_FROM_NORMAL:
@@ -108,18 +118,20 @@ def _power_of_two(least: float) -> int:
     return int(2 ** np.ceil(np.log2(least)))
 
 
-def _refit(batches: list[Batch], rng: np.random.Generator) -> Mixture:
+def _refit(batches: list[Batch], rng: np.random.Generator) -> Proposal:
     """To the latest draws, weighted as if they had come from all their proposals together."""
     batches = batches[-4:]
     points, _, log_likelihoods = map(
         np.concatenate, zip(*(b.estimate.sample for b in batches), strict=True)
     )
     log_priors = np.concatenate([batch.log_priors for batch in batches])
-    each = np.array([np.log(b.size) + b.log_proposal(points, log_priors) for b in batches])
+    each = np.array([np.log(b.size) + b.proposal.log_density(points, log_priors) for b in batches])
     log_weights = log_priors + log_likelihoods - log_sum(each, axis=0)
     # A few huge weights would draw the whole fit onto themselves.
     ceiling = np.sort(log_weights)[-min(10 + 2 * points.shape[1], np.sum(log_weights > -np.inf))]
     log_weights = log_weights.clip(max=ceiling)
     # The error comes from the squared weights, so they draw components to where they are needed.
     blend = normalised(log_weights) + normalised(2 * log_weights)
-    return fit_mixture(points, np.log(blend), rng, batches[-1].proposal)
+    skew = Skew.fitted(points[resample(blend, _POINTS_FOR_SKEW, rng)])
+    start = skew.evened(batches[-1].proposal.symmetric)
+    return Proposal(fit_mixture(skew.even(points)[0], np.log(blend), rng, start), skew)

@@ -11,6 +11,8 @@ from gpevidence.numerics.logs import log_sum, normalised
 _MOST_COMPONENTS = 24
 _EM_STEPS = 12
 _MOST_POINTS_FITTED = 4000
+# Up to this many numbers, all components are handled at once.
+_CACHED = 100_000
 
 
 class Mixture:
@@ -22,7 +24,7 @@ class Mixture:
         # Heavy tails keep weights bounded. In many dimensions they are felt sooner, and cost more.
         self.freedom = nu = 5.0 + d / 2
         self._whiten = np.linalg.inv(roots).mT
-        self._log_scales = (
+        self.log_scales = (
             np.log(self.shares)
             - np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
             + (gammaln((nu + d) / 2) - gammaln(nu / 2) - d / 2 * np.log(nu * np.pi))
@@ -33,12 +35,18 @@ class Mixture:
 
     def squared_distances(self, points: Array) -> Array:
         """From each centre, in its own scale: shape (components, points)."""
+        if points.size * len(self) < _CACHED:
+            return np.vecdot(z := (points - self.centres[:, None]) @ self._whiten, z)
         each = zip(self.centres, self._whiten, strict=True)
         return np.array([np.vecdot(z := (points - centre) @ whiten, z) for centre, whiten in each])
 
-    def _log_parts(self, squared_distances: Array) -> Array:
+    def log_shape(self, squared_distances: Array) -> Array:
+        """A component's log density, less its `log_scales`."""
         power = (self.freedom + self.centres.shape[1]) / 2
-        return self._log_scales[:, None] - power * np.log1p(squared_distances / self.freedom)
+        return -power * np.log1p(squared_distances / self.freedom)
+
+    def _log_parts(self, squared_distances: Array) -> Array:
+        return self.log_scales[:, None] + self.log_shape(squared_distances)
 
     def log_density(self, points: Array) -> Array:
         return log_sum(self._log_parts(self.squared_distances(points)), axis=0)
@@ -46,6 +54,8 @@ class Mixture:
     def _place(self, picks: Array, deviates: Array, chi_squares: Array) -> Array:
         which = np.searchsorted(np.cumsum(self.shares)[:-1], picks)
         deviates = deviates * np.sqrt(self.freedom / chi_squares)[:, None]
+        if deviates.size * deviates.shape[1] < _CACHED:
+            return self.centres[which] + (self.roots[which] @ deviates[..., None])[..., 0]
         for index, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
             deviates[which == index] = centre + deviates[which == index] @ root.T
         return deviates

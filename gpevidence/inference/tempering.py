@@ -41,12 +41,13 @@ class _Ladder:
         fitted = [fit_mixture(s.points, s.log_weights, rng, most=1) for s in samples]
         self._centres = np.concatenate([each.centres for each in fitted])
         self._roots = np.concatenate([each.roots for each in fitted])
+        self._log_scales = np.concatenate([each.log_scales for each in fitted])
         self._whiten = np.linalg.inv(self._roots)
 
     def run(self, length: int) -> Run:
         chains, (count, d) = self._chains, self._chains.points.shape
         heights, history = np.empty((length, count)), np.empty((length, d))
-        moves = (self._jump, self._differential, self._jump, self._differential, self._to_peak)
+        moves = (self._jump, self._to_or_from_peak, self._differential)
         for step in range(length):
             points, log_ratio = moves[step % len(moves)]()
             chains.propose(points, self._powers, log_ratio, self._rng)
@@ -54,15 +55,20 @@ class _Ladder:
             heights[step], history[step] = chains.log_likelihoods, chains.points[-1]
         return Run(self._powers, heights, history)
 
+    def _draw_own(self) -> Array:
+        """From a t distribution fitted at each power."""
+        rng, nu, shape = self._rng, self._peaks.freedom, self._centres.shape
+        deviates = rng.standard_normal(shape) / np.sqrt(rng.chisquare(nu, (shape[0], 1)) / nu)
+        return self._centres + (self._roots @ deviates[..., None])[..., 0]
+
+    def _log_own(self, points: Array) -> Array:
+        deviates = (self._whiten @ (points - self._centres)[..., None])[..., 0]
+        return self._log_scales + self._peaks.log_shape(np.vecdot(deviates, deviates))
+
     def _jump(self) -> tuple[Array, Array]:
-        """To a fresh draw from a t distribution fitted at each power."""
-        points, rng, nu = self._chains.points, self._rng, self._peaks.freedom
-        new = rng.standard_normal(points.shape) / np.sqrt(rng.chisquare(nu, (len(points), 1)) / nu)
-        old = (self._whiten @ (points - self._centres)[..., None])[..., 0]
-        ratio = np.log((nu + np.vecdot(new, new)) / (nu + np.vecdot(old, old)))
-        return self._centres + (self._roots @ new[..., None])[..., 0], (
-            nu + points.shape[1]
-        ) / 2 * ratio
+        fresh = self._draw_own()
+        old, new = self._log_own(np.array([self._chains.points, fresh]))
+        return fresh, old - new
 
     def _differential(self) -> tuple[Array, float]:
         """Along the difference of two archived points. At full length that hops between peaks."""
@@ -71,10 +77,14 @@ class _Ladder:
         sizes = 1.0 if rng.random() < 0.15 else step_sizes(len(points), points.shape[1], rng)
         return points + sizes * (first - second + 1e-6 * rng.standard_normal(points.shape)), 0.0
 
-    def _to_peak(self) -> tuple[Array, Array]:
-        """To one of the known peaks, which a chain might never find by itself."""
-        fresh = self._peaks.draw(len(self._powers), self._rng)
-        old, new = np.split(self._peaks.log_density(np.vstack([self._chains.points, fresh])), 2)
+    def _to_or_from_peak(self) -> tuple[Array, Array]:
+        """Half to the known peaks, half as `_jump`. Neither alone would offer the way back."""
+        count, rng = len(self._powers), self._rng
+        to_peak = rng.random((count, 1)) < 0.5
+        fresh = np.where(to_peak, self._peaks.draw(count, rng), self._draw_own())
+        both = np.array([self._chains.points, fresh])
+        at_peaks = self._peaks.log_density(both.reshape(2 * count, -1)).reshape(2, count)
+        old, new = np.logaddexp(at_peaks, self._log_own(both))
         return fresh, old - new
 
     def _exchange(self, parity: int) -> None:

@@ -89,11 +89,8 @@ class Evidence(Immutable):
         self._outcome, self._seed = outcome, int(rng.integers(2**63))
         self.method = outcome.method
         self.log_evidence, self.error = estimate.log_evidence, estimate.error
-        self.calls, self.failures, self.details = (
-            target.calls,
-            target.failures,
-            dict(estimate.details),
-        )
+        self.calls, self.failures = target.calls + integrand.own_calls, target.failures
+        self.details = dict(estimate.details)
         self.default_priors = integrand.defaults()
         self.reliable = not doubt and bool(np.isfinite(self.log_evidence + self.error))
         reason = doubt or "its checks passed, and a search from the prior found no missed mass"

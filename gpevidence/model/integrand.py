@@ -25,6 +25,7 @@ class Integrand:
         fewest_draws, max_calls: The first batch of an estimator, and its whole default budget.
         rows: The size of the likelihood's matrices, or 0 to leave BLAS threads alone.
         chunk: How many points to take at a time, between moves of the progress bar.
+        own_calls: The likelihood's evaluations in `hints` and `doubt`.
     """
 
     batch: Callable[[Array], Array] | None = None
@@ -33,6 +34,7 @@ class Integrand:
     fewest_draws, max_calls = 1024, 1_000_000
     prediction_draws = 200
     rows, chunk = 0, 4096
+    own_calls = 0
 
     def __init__(self, layout: Layout, likelihood: Likelihood, widen: bool) -> None:
         self.layout, self.likelihood = layout, likelihood
@@ -98,6 +100,7 @@ class Integrand:
         for name, entries, edge, mass in self.space.out_of_reach():
             moved = sampled.copy()
             moved[:, entries] = edge
+            self.own_calls += len(moved)
             if np.any(self.log_likelihoods(moved) + np.log(mass) > log_matters):
                 return f"the prior of {name} is so vague that mass lies beyond floating point"
         return ""

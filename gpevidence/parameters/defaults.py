@@ -24,3 +24,7 @@ def noise_prior(spread: float) -> tuple[float, float]:
 def coefficient_width(spread: float) -> float:
     """For a mean's level, and its change over one standard deviation of a column."""
     return 2 * spread
+
+
+def level_prior(y: Array, widen: bool = False) -> tuple[float, float]:
+    return float(y.mean()), (1 + widen) * coefficient_width(y_spread(y))

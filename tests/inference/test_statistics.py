@@ -4,6 +4,7 @@ from scipy import signal, stats
 
 from gpevidence.inference.estimate import effective_length, error_of_mean, pareto_k
 from gpevidence.inference.mixture import Mixture
+from gpevidence.inference.skew import Skew
 
 
 @pytest.mark.parametrize("shape", [0.2, 0.5, 0.9])
@@ -33,3 +34,13 @@ def test_a_mixture_is_of_multivariate_t_distributions():
         density = 0.25 * parts[0].pdf(points) + 0.75 * parts[1].pdf(points)
         np.testing.assert_allclose(mixture.log_density(points), np.log(density))
         assert np.mean(parts[0].pdf(points) / density) == pytest.approx(1, abs=0.03)
+
+
+def test_a_skew_is_inverted_exactly_and_evens_out_a_long_tail():
+    points = stats.skewnorm([8, 0, -8]).rvs((2000, 3), random_state=0)
+    skew = Skew.fitted(points)
+    even, slopes = skew.even(points)
+    np.testing.assert_allclose(skew.uneven(even), points, atol=1e-12)
+    measured = (skew.even(points + 1e-6)[0] - skew.even(points - 1e-6)[0]) / 2e-6
+    np.testing.assert_allclose(slopes, measured, rtol=1e-6)
+    assert np.abs(stats.skew(even)).max() < np.abs(stats.skew(points)).max() / 3

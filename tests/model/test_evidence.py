@@ -269,7 +269,10 @@ def test_a_vague_prior_is_harmless_where_the_likelihood_vanishes():
     assert_right(model.evidence(), stats.nbinom.logpmf(3, 1e-3, 1e-3 / 1.001))
 
 
-def test_tempering_that_misses_a_funnels_neck_says_so():
+@pytest.mark.parametrize(
+    ("method", "options"), [("smc", {"max_calls": 500_000}), ("stepping-stone", {"length": 1000})]
+)
+def test_tempering_enters_a_funnels_neck(method, options):
     model, truth = problems.funnel()
-    result = model.evidence("smc", max_calls=500_000)
-    assert not result.reliable or abs(result.log_evidence - truth) < 3 * result.error
+    result = model.evidence(method, **options)
+    assert abs(result.log_evidence - truth) < 3 * result.error < 1
