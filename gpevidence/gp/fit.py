@@ -14,13 +14,15 @@ from gpevidence.inference.search import Search
 from gpevidence.kernels import White
 from gpevidence.model import Energy, Fit, Prediction
 from gpevidence.numerics.linalg import matmul, root_of_inverse
-from gpevidence.solvers import Factor, Linearisable, jitter_floor
+from gpevidence.solvers import Factor, Linearisable
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
 
 # Rows³ × parameters, up to which standard errors come from the exact Hessian in about a second.
 _CHEAP_HESSIAN = 2e10
+# What one state of one row costs a Kalman filter, in the same units.
+_ROW_OF_A_FILTER = 1e4
 
 
 class GPFit(Fit):
@@ -80,7 +82,7 @@ class GPFit(Fit):
         structure, rows = likelihood.structure, likelihood.rows
         layout, entry = structure.layout, structure.noise_entry
         diagonal = structure.kernel_at(values).diagonal(rows.X)
-        floor = jitter_floor(len(diagonal)) * np.mean(diagonal * rows.weights)
+        floor = structure.solver.jitter_floor(len(diagonal)) * np.mean(diagonal * rows.weights)
         floored = bool(layout.free[entry] and values[entry] < floor < layout.high[entry])
         if floored:
             values[entry] = floor
@@ -149,12 +151,13 @@ class GPFit(Fit):
         """
         solution, data = self._solution, self.model._data
         full = solution.factor.inverse_diagonal()
-        precision = full - np.square(matmul(solution.solved_basis, self._mean_root)).sum(axis=1)
+        solved = solution.factor.solve(np.column_stack([solution.residual, self._trend.H]))
+        precision = full - np.square(matmul(solved[:, 1:], self._mean_root)).sum(axis=1)
         if np.any(alone := precision <= 1e-12 * full):
             row = np.flatnonzero(data.place == np.argmax(alone))[0]
             raise ValueError(f"Without row {row} the mean is undetermined. Choose a simpler mean.")
         noise = self._rows.noise(self._noise)
-        columns = (self._rows.y - solution.alpha / precision, 1 / precision - noise, noise)
+        columns = (self._rows.y - solved[:, 0] / precision, 1 / precision - noise, noise)
         mean, variance, noise = (column[data.place] for column in columns)
         if (dropped := data.place < 0).any():
             others = self.predict(data.given.X[dropped])
@@ -182,7 +185,9 @@ class GPFit(Fit):
 
     @property
     def _hessian_is_cheap(self) -> bool:
-        return len(self._rows.y) ** 3 * len(self._energy.searched) <= _CHEAP_HESSIAN
+        rows, solver = len(self._rows.y), self.model._structure.solver
+        work = _ROW_OF_A_FILTER * rows * self.kernel.state_size() if solver.linear else rows**3
+        return work * len(self._energy.searched) <= _CHEAP_HESSIAN
 
     @cached_property
     def _limits(self) -> Array:

@@ -5,6 +5,7 @@ It is written once, above the solver seam.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,10 +16,11 @@ from gpevidence.gp.observations import Rows
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.binding import KernelMap
 from gpevidence.model import LogLikelihood
-from gpevidence.numerics.linalg import inner, matmul, root_of_inverse, solve_positive
+from gpevidence.numerics.linalg import matmul, root_of_inverse, solve_positive
 from gpevidence.parameters import Layout
 from gpevidence.solvers import Linearisable, Solver
 
+_MOST_CANCELLATION = 1e3
 F = TypeVar("F", bound=Linearisable, covariant=True)
 
 
@@ -41,24 +43,29 @@ class Structure(NamedTuple):
     scale_entries: Array
 
 
-class Solution(NamedTuple, Generic[F]):
+@dataclass
+class Solution(Generic[F]):
     """K factorised, and the mean found.
 
     Attributes:
+        columns: What least squares leaves of y, and then the mean's basis H.
         correction: The mean's coefficients, as `Trend` keeps them.
-        alpha: K⁻¹r.
-        solved_basis, precision: K⁻¹H and HᵀK⁻¹H, for the mean's basis H. The second includes the
-            precision of the mean's prior, if it is integrated out.
+        misfit: rᵀK⁻¹r.
+        precision: HᵀK⁻¹H, and the precision of the mean's prior if it is integrated out.
         occam: What integrating it out adds to the log likelihood.
     """
 
     factor: F
+    columns: Array
     correction: Array
-    residual: Array
-    alpha: Array
-    solved_basis: Array
+    misfit: float
     precision: Array
-    occam: float = 0.0
+    occam: float
+
+    @property
+    def residual(self) -> Array:
+        """r, as a column."""
+        return matmul(self.columns, np.concatenate([[1.0], -self.correction])[:, None])
 
     def root(self) -> Array:
         """A square root of the covariance of the mean's coefficients."""
@@ -66,9 +73,8 @@ class Solution(NamedTuple, Generic[F]):
 
     def log_likelihood(self, scale: float = 1.0) -> float:
         """With K multiplied by `scale`."""
-        misfit = inner(self.residual, self.alpha) / scale
-        volume = self.factor.logdet + len(self.alpha) * math.log(2 * math.pi * scale)
-        return -0.5 * (misfit + volume) - self.factor.penalty + self.occam
+        volume = self.factor.logdet + len(self.columns) * math.log(2 * math.pi * scale)
+        return -0.5 * (self.misfit / scale + volume) - self.factor.penalty + self.occam
 
 
 class MarginalLikelihood(Generic[F]):
@@ -98,11 +104,11 @@ class MarginalLikelihood(Generic[F]):
         self._columns = np.asfortranarray(np.column_stack([self.trend.residual, self.trend.H]))
 
     def solve(self, values: Array, rough: bool = False) -> Solution[F]:
-        structure, H = self.structure, self.trend.H
+        structure = self.structure
         kernel, noise = structure.kernel_at(values), self.rows.noise(values[structure.noise_entry])
         factor = self._factorise(kernel, noise, rough)
-        solved = factor.solve(self._columns)
-        products = matmul(H.T, solved)
+        gram = factor.gram(self._columns)
+        products = gram[1:]
         precision, occam = products[:, 1:], 0.0
         if self._prior is not None:
             centres, weights = self._prior
@@ -114,9 +120,11 @@ class MarginalLikelihood(Generic[F]):
             correction = solve_positive(precision, products[:, 0])
         else:
             correction = self.trend.correction(values[structure.mean_entries])
-        mixture = np.concatenate([[1.0], -correction])[:, None]
-        residual, alpha = matmul(self._columns, mixture)[:, 0], matmul(solved, mixture)[:, 0]
-        return Solution(factor, correction, residual, alpha, solved[:, 1:], precision, occam)
+        misfit = gram[0, 0] - correction @ (2 * products[:, 0] - products[:, 1:] @ correction)
+        solution = Solution(factor, self._columns, correction, misfit, precision, occam)
+        if gram[0, 0] > _MOST_CANCELLATION * misfit:
+            solution.misfit = factor.gram(solution.residual)[0, 0]
+        return solution
 
     def with_mean(self, values: Array, solution: Solution[Linearisable]) -> Array:
         values = values.copy()
@@ -130,7 +138,7 @@ class MarginalLikelihood(Generic[F]):
         if len(self._scaled):
             # A y that the mean explains wholly would take the scale to 0.
             least = np.min(self.structure.layout.low[self._scaled] / values[self._scaled])
-            scale = max(inner(solution.residual, solution.alpha) / len(solution.alpha), least)
+            scale = max(solution.misfit / len(self.rows.y), least)
             values[self._scaled] *= scale
 
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
@@ -152,7 +160,7 @@ class MarginalLikelihood(Generic[F]):
             structure.mean_entries,
         )
         root = math.sqrt(scale)
-        R = solution.residual[:, None] / root
+        R = solution.residual / root
         if self._prior is not None:  # the mean's uncertainty pulls as more residuals would
             R = np.column_stack([R, matmul(self.trend.H, solution.root())])
         pulled = factor.pullback(R, directions=curvature)
@@ -160,17 +168,20 @@ class MarginalLikelihood(Generic[F]):
         gradient[noise] += np.sum(pulled.noise / weights)
         if not self._solve_mean:
             design = self.trend.design(self.rows.X)
-            gradient[mean] += np.einsum("ij,i", design, solution.alpha) / scale
+            gradient[mean] += np.einsum("ij,i", design, pulled.alpha) / root
         if pulled.directions is None:
             return gradient * stretch, None
 
-        V = matmul(pulled.directions, selection)
-        V[:, noise] += solution.alpha / (root * weights)
+        V = matmul(selection.T, pulled.directions.T).T
+        V[:, noise] += pulled.alpha / weights
         if not self._solve_mean:
             V[:, mean] += design * (math.sqrt(2) / root)
         V *= stretch
-        information = matmul(V.T, factor.solve(V))
+        if self._solve_mean:  # its columns are idle, so they carry H through the same pass
+            carried = mean[: self.trend.H.shape[1]]
+            V[:, carried] = self.trend.H
+        information = factor.gram(V)
         if self._solve_mean:
-            shared = matmul(solution.solved_basis.T, V)
+            shared = information[carried]
             information -= shared.T @ solve_positive(solution.precision, shared)
         return gradient * stretch, 0.25 * (information + information.T)

@@ -36,7 +36,7 @@ class GP(Model[GPFit]):
         y_error: Known standard deviations of y.
         weights: Relative precisions. Zero drops a row.
         mean: "zero", "constant" or "linear". A number or a Parameter is a constant mean.
-        solver: "auto" or "dense".
+        solver: "auto", "dense", or "statespace" for Markov kernels on one column.
         copies: For rows that repeat exactly: "merge" counts each once, "keep" counts them all,
             and "auto" merges them unless y is coarse enough to tie by chance.
     """
@@ -95,7 +95,7 @@ class GP(Model[GPFit]):
         self._structure = Structure(
             layout,
             kernel_at,
-            choose_solver(solver),
+            choose_solver(solver, rows.X, self._binding.kernel),
             trend.kind,
             _entries(means),
             all(slot.plain for slot in means),

@@ -49,7 +49,8 @@ def finer(
     if not terms or len(X) < 8:
         return []
     try:
-        alpha = likelihood.solve(best, rough=True).alpha
+        solution = likelihood.solve(best, rough=True)
+        alpha = solution.factor.solve(solution.residual)[:, 0]
     except NumericalError:
         return []
     node, slot = min(terms, key=lambda t: np.mean(best[t[1].where] / layout.span_high[t[1].where]))

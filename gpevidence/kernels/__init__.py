@@ -5,7 +5,8 @@ from gpevidence.kernels.block import Block, Pairs, Partial
 from gpevidence.kernels.changepoint import ChangePoint
 from gpevidence.kernels.check import check_kernel
 from gpevidence.kernels.elementary import Brownian, Constant, Linear, Polynomial, White
-from gpevidence.kernels.oscillating import SHO, Periodic, SpectralMixture
+from gpevidence.kernels.oscillating import Periodic, SpectralMixture
+from gpevidence.kernels.oscillator import SHO
 from gpevidence.kernels.stationary import (
     RBF,
     Matern,

@@ -1,8 +1,11 @@
 """What every kernel is, and how kernels add and multiply."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from functools import reduce
+from itertools import product
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -11,7 +14,9 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Immutable, as_inputs, as_queries
 from gpevidence.kernels import block as blocks
+from gpevidence.kernels import markov
 from gpevidence.kernels.block import Block, Pairs
+from gpevidence.kernels.markov import Steps, Term
 from gpevidence.kernels.survey import Survey
 from gpevidence.parameters import Guide, Parameter, Value, checked_value, given_value
 
@@ -32,9 +37,17 @@ class Kernel(Immutable, ABC):
     """The parameters with a partial for each column, even where one number serves them all."""
     most_columns: ClassVar[float] = np.inf
     several_variances: ClassVar[bool] = False
+    ignores_inputs: ClassVar[bool] = False
+    is_markov: bool = False
+    """Whether it has `terms`, given that its parts do and that they share one column."""
 
     # Or NumPy's scalars would take a kernel for a sequence in `np.float64(2) * kernel`.
     __array_ufunc__ = None
+
+    def __init_subclass__(cls) -> None:
+        # A subclass with a formula of its own must not inherit its parent's Markov form.
+        if vars(cls).keys() & {"block", "unscaled", "profile"} and "is_markov" not in vars(cls):
+            cls.is_markov = False
 
     def __init__(
         self, parts: Sequence["Kernel"] = (), columns: Columns = None, name: str | None = None
@@ -57,6 +70,20 @@ class Kernel(Immutable, ABC):
     @abstractmethod
     def block(self, pairs: Pairs) -> Block:
         """The covariance of these pairs. Every parameter must be a number by now."""
+
+    def state_size(self) -> int:
+        """Of the state-space form."""
+        return 1
+
+    def terms(self, steps: Steps) -> list[Term]:
+        """The state-space form over these steps, with slopes in the order of the partials."""
+        raise NotImplementedError(f"{type(self).__name__} has no state-space form.")
+
+    def _terms_of_parts(self, steps: Steps) -> Iterator[list[Term]]:
+        offset = 0
+        for part in self.parts:
+            yield [term.shifted(offset) for term in part.terms(steps)]
+            offset += sum(len(node.parameter_names) for node in part.walk())
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         """Shapes, starts and limits. Parameters left out are positive, single and near 1.
@@ -152,6 +179,13 @@ class Formula(Kernel):
     def block(self, pairs: Pairs) -> Block:
         return blocks.scale(self.unscaled(pairs.on(self._indices)), self.variance)
 
+    def unscaled_terms(self, steps: Steps) -> list[Term]:
+        """As `unscaled`, for the state-space form."""
+        return super().terms(steps)
+
+    def terms(self, steps: Steps) -> list[Term]:
+        return [term.scaled(self.variance) for term in self.unscaled_terms(steps)]
+
     def is_per_column(self, key: str, survey: Survey) -> bool:
         """Whether a parameter has an entry for each column: unless it is a single number."""
         value = given_value(getattr(self, key))
@@ -170,11 +204,19 @@ class Formula(Kernel):
 class Sum(Kernel):
     """The covariance of a sum of independent functions: `a + b`."""
 
+    is_markov = True
+
     def __init__(self, *terms: Kernel) -> None:
         super().__init__(_flattened(terms, Sum))
 
     def block(self, pairs: Pairs) -> Block:
         return blocks.add([part.block(pairs) for part in self.parts])
+
+    def state_size(self) -> int:
+        return sum(part.state_size() for part in self.parts)
+
+    def terms(self, steps: Steps) -> list[Term]:
+        return [term for terms in self._terms_of_parts(steps) for term in terms]
 
     def diagonal(self, X: Array) -> Array:
         return np.sum([part.diagonal(X) for part in self.parts], axis=0)
@@ -186,11 +228,19 @@ class Sum(Kernel):
 class Product(Kernel):
     """The covariance of a product of independent functions: `a * b`. It has one free variance."""
 
+    is_markov = True
+
     def __init__(self, *factors: Kernel) -> None:
         super().__init__(_flattened(factors, Product))
 
     def block(self, pairs: Pairs) -> Block:
         return blocks.multiply([part.block(pairs) for part in self.parts])
+
+    def state_size(self) -> int:
+        return math.prod(part.state_size() for part in self.parts)
+
+    def terms(self, steps: Steps) -> list[Term]:
+        return [reduce(markov.multiply, each) for each in product(*self._terms_of_parts(steps))]
 
     def diagonal(self, X: Array) -> Array:
         return np.prod([part.diagonal(X) for part in self.parts], axis=0)

@@ -9,6 +9,7 @@ from gpevidence.checks import Array, as_count
 from gpevidence.kernels.base import Formula
 from gpevidence.kernels.block import Block, Pairs, Partial, each_column
 from gpevidence.kernels.distance import Products
+from gpevidence.kernels.markov import Steps, Term
 from gpevidence.kernels.survey import Survey
 from gpevidence.parameters import Guide, Value, checked_value
 
@@ -16,12 +17,22 @@ from gpevidence.parameters import Guide, Value, checked_value
 class Constant(Formula):
     """An unknown level: k = variance."""
 
+    is_markov = ignores_inputs = True
+
+    def unscaled_terms(self, steps: Steps) -> list[Term]:
+        return [Term(np.zeros((1, 1, 1)), driven=False)]
+
     def unscaled(self, pairs: Pairs) -> Block:
         return Block(np.ones(pairs.shape, pairs.dtype))
 
 
 class White(Formula):
     """Independent values: k = variance for an observation with itself, else 0."""
+
+    is_markov = ignores_inputs = True
+
+    def unscaled_terms(self, steps: Steps) -> list[Term]:
+        return [Term(np.full((1, 1, 1), -1.0))]
 
     def unscaled(self, pairs: Pairs) -> Block:
         value: Array = np.zeros(pairs.shape, pairs.dtype)
@@ -62,7 +73,10 @@ class Linear(_Anchored):
     """
 
     per_column_names = ("variance",)
-    several_variances = True
+    several_variances = is_markov = True
+
+    def unscaled_terms(self, steps: Steps) -> list[Term]:
+        return [Term(np.zeros((1, 1, 1)), steps.times - self._origin, driven=False)]
 
     def block(self, pairs: Pairs) -> Block:
         pairs = pairs.on(self._indices)
@@ -113,7 +127,14 @@ class Polynomial(_Anchored):
 class Brownian(_Anchored):
     """A random walk that leaves the origin in both directions: k = variance·min(x, x′) after it."""
 
-    most_columns = 1
+    most_columns, is_markov = 1, True
+
+    def unscaled_terms(self, steps: Steps) -> list[Term]:
+        """At unit variance the transition is √(near/far), for the distances from the origin."""
+        a, b = steps.times - self._origin, steps.ends - self._origin
+        far, mean = np.maximum(np.abs(a), np.abs(b)), np.sqrt(np.maximum(a * b, 0))
+        change = np.divide(-steps.lengths, far + mean, out=np.full(len(a), -1.0), where=mean > 0)
+        return [Term(change[None, None], np.sqrt(np.abs(a)))]
 
     def unscaled(self, pairs: Pairs) -> Block:
         a, b = pairs.A - self._origin, (pairs.B - self._origin).mT

@@ -12,12 +12,27 @@ from gpevidence.kernels import block as blocks
 from gpevidence.kernels.base import Formula
 from gpevidence.kernels.block import Block, Pairs, Partial, each_column
 from gpevidence.kernels.distance import Distance
+from gpevidence.kernels.markov import Slope, Steps, Term, combination, turn
 from gpevidence.kernels.survey import Survey
 from gpevidence.numerics.linalg import matmul
 from gpevidence.parameters import Guide, Value
 
+_ROTATION = np.array([[[1.0, 0], [0, 1]], [[0, 1], [-1, 0]]])
+# With fewer, the state would be small enough to be compiled afresh at each size.
+_FEWEST_HARMONICS = 4
 
-class _Phase:
+
+def _harmonics(lengthscale: float) -> int:
+    """As many as leave out less than 10⁻¹⁶ of a periodic kernel's variance."""
+    from scipy.special import ive
+
+    enough = int(8.6 / lengthscale) + 10
+    if lengthscale < 0.01:
+        return enough
+    return max(int(np.sum(ive(np.arange(1, enough), lengthscale**-2.0) > 3e-17)), _FEWEST_HARMONICS)
+
+
+class Phase:
     """The angle 2π(a − b)/period along one column.
 
     Its sine and cosine come from the addition formulas: one sine a row, not one a pair.
@@ -54,6 +69,7 @@ class Periodic(Formula):
 
     parameter_names = ("variance", "lengthscale", "period")
     per_column_names = ("lengthscale", "period")
+    is_markov = True
     lengthscale: Any
     period: Any
 
@@ -69,7 +85,7 @@ class Periodic(Formula):
     def unscaled(self, pairs: Pairs) -> Block:
         lengthscales = each_column(self.lengthscale, pairs).tolist()
         periods = each_column(self.period, pairs).tolist()
-        halves = [_Phase(pairs, column, 2 * period) for column, period in enumerate(periods)]
+        halves = [Phase(pairs, column, 2 * period) for column, period in enumerate(periods)]
         sines = [half.sine() for half in halves]
         terms = [sine * sine * (-2 / ell**2) for sine, ell in zip(sines, lengthscales, strict=True)]
         value = np.exp(sum(terms[1:], terms[0]))
@@ -82,6 +98,34 @@ class Periodic(Formula):
                 yield Partial(slope, 8 * np.pi / (period * ell**2))
 
         return Block(value, partials)
+
+    def state_size(self) -> int:
+        return 1 + 2 * _harmonics(self.lengthscale)
+
+    def unscaled_terms(self, steps: Steps) -> list[Term]:
+        """Its Fourier series. Harmonic j has the variance 2Iⱼ(x)e⁻ˣ, where x = 1/ℓ²."""
+        from scipy.special import ive
+
+        x, orders = self.lengthscale**-2.0, np.arange(_harmonics(self.lengthscale) + 1)
+        shares = ive(orders, x).clip(min=1e-300)
+        views = np.sqrt(np.where(orders, 2, 1) * shares)[:, None]
+        growth = (orders + x * (ive(orders + 1, x) / shares - 1)) / -self.lengthscale
+        angle = 2 * np.pi / self.period * steps.lengths
+
+        def harmonic(j: int) -> Term:
+            basis = np.array(turn(j * angle))
+
+            def slopes() -> Iterator[Slope]:
+                yield Slope(0, view=views[j] * growth[j])
+                rates = np.array([basis[1], -1 - basis[0]]) * (j / self.period * angle)
+                yield Slope(1, combination(_ROTATION, rates))
+
+            return Term(combination(_ROTATION, basis), views[j], slopes, driven=False)
+
+        level = Term(
+            np.zeros((1, 1, 1)), views[0], lambda: [Slope(0, view=views[0] * growth[0])], False
+        )
+        return [level, *map(harmonic, orders[1:])]
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         start = survey.shaped(math.sqrt(survey.width), self.is_per_column("lengthscale", survey))
@@ -134,7 +178,7 @@ class SpectralMixture(Formula):
     @staticmethod
     def _wave(pairs: Pairs, lengthscale: Array, periods: Array) -> Block:
         def cosine(column: int, period: float) -> Block:
-            phase = _Phase(pairs, column, period)
+            phase = Phase(pairs, column, period)
             factor = 2 * np.pi / period
             return Block(phase.cosine(), lambda: [Partial(phase.sine() * phase.cycles(), factor)])
 
@@ -172,55 +216,3 @@ def _stacked(guides: list[Guide]) -> Guide:
         limits=pair("limits"),
         choices=np.stack([each[:fewest] for each in choices], axis=1) if choices else None,
     )
-
-
-class SHO(Formula):
-    """A damped oscillator driven by noise, with an undamped period and a quality factor Q.
-
-    With t = 2π|x − x′|/period, γ = 1/2Q and η = √(1 − γ²),
-    k = variance·exp(−γt)(cos ηt + γ/η·sin ηt), continued through η = 0 to Q < ½.
-    """
-
-    parameter_names = ("variance", "period", "quality")
-    most_columns = 1
-    period: Any
-    quality: Any
-
-    def __init__(
-        self, period: Value = None, quality: Value = None, variance: Value = None, **options: Any
-    ) -> None:
-        super().__init__(variance, period=period, quality=quality, **options)
-
-    def unscaled(self, pairs: Pairs) -> Block:
-        t = np.abs(pairs.difference(0, self.period / (2 * np.pi)))
-        damping = 0.5 / float(self.quality)
-        z = 1 - damping**2
-        eta = math.sqrt(abs(z))
-        # `even` is exp(−γt) cos ηt, and `odd` is exp(−γt) sin(ηt)/η.
-        if z > 0:
-            decay = np.exp(-damping * t)
-            if eta > 0.1:
-                phase = _Phase(pairs, 0, self.period / eta)
-                cosine, sine = phase.cosine(), phase.sine() * np.sign(phase.cycles())
-            else:  # near critical damping the sine must be accurate relative to its own size
-                cosine, sine = np.cos(eta * t), np.sin(eta * t)
-            even, odd = decay * cosine, decay * sine / eta
-        else:
-            decay = np.exp(t / -(damping + eta))
-            odd = decay * (np.expm1(-2 * eta * t) / (-2 * eta) if eta else t)
-            even = decay - eta * odd
-
-        def partials() -> Iterator[Partial]:
-            yield Partial(odd * t, 1 / self.period)
-            if abs(z) > 1e-6:
-                slope = (odd - t * even) / z
-            else:  # its series about critical damping
-                slope = np.exp(-damping * t) * t * t * t * (1 / 3 - z * t * t / 30)
-            yield Partial(slope, -2 * damping**2)
-
-        return Block(even + damping * odd, partials)
-
-    def guides(self, survey: Survey) -> dict[str, Guide]:
-        meanings = ("the term is a Matern12, with no cycle", "the term is a pure sinusoid")
-        quality = Guide(2.0, (0.3, 20.0), (1e-4, 1e6), meanings=meanings, prior=(2.0, 2.0))
-        return {"period": survey.period(per_column=False), "quality": quality}

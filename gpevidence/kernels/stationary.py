@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.kernels import markov
 from gpevidence.kernels.base import Columns, Formula
 from gpevidence.kernels.block import Block, Pairs, Partial, each_column
 from gpevidence.kernels.distance import Distance
+from gpevidence.kernels.markov import Steps, Term
 from gpevidence.kernels.survey import Survey
 from gpevidence.numerics.bessel import MOST_ORDER, matern_correlation
 from gpevidence.parameters import Guide, Value
@@ -83,8 +85,20 @@ class RBF(Stationary):
         return value, -0.5 * value
 
 
-class Matern12(Stationary):
+class _Matern(Stationary):
+    nu: float
+
+    def state_size(self) -> int:
+        return round(self.nu + 0.5)
+
+    def unscaled_terms(self, steps: Steps) -> list[Term]:
+        return [markov.matern(self.state_size(), steps, self.lengthscale)]
+
+
+class Matern12(_Matern):
     """Continuous but rough functions: k(r) = exp(−r)."""
+
+    nu, is_markov = 0.5, True
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         r = np.sqrt(squared_distance)
@@ -92,10 +106,10 @@ class Matern12(Stationary):
         return value, _over(-0.5 * value, r)
 
 
-class Matern32(Stationary):
+class Matern32(_Matern):
     """Once-differentiable functions: k(r) = (1 + √3 r) exp(−√3 r)."""
 
-    smooth = True
+    nu, is_markov, smooth = 1.5, True, True
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         s = np.sqrt(3 * squared_distance)
@@ -103,10 +117,10 @@ class Matern32(Stationary):
         return (1 + s) * decay, -1.5 * decay
 
 
-class Matern52(Stationary):
+class Matern52(_Matern):
     """Twice-differentiable functions: k(r) = (1 + √5 r + 5r²/3) exp(−√5 r)."""
 
-    smooth = True
+    nu, is_markov, smooth = 2.5, True, True
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         # In place, since this is the default kernel's inner loop.
@@ -123,7 +137,7 @@ class Matern52(Stationary):
         return value, slope
 
 
-class Matern(Stationary):
+class Matern(_Matern):
     """Any smoothness ν, which is not fitted: k(r) = 2¹⁻ᵛ/Γ(ν) sᵛ Kᵥ(s), where s = √(2ν) r."""
 
     settings = ("nu",)
@@ -137,6 +151,10 @@ class Matern(Stationary):
             )
         super().__init__(lengthscale, variance, **options)
         self.nu = float(nu)
+
+    @property
+    def is_markov(self) -> bool:  # type: ignore[override]
+        return self.nu in (0.5, 1.5, 2.5)
 
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         value, slope = matern_correlation(

@@ -1,6 +1,7 @@
 """Ways to factorise a covariance matrix. Everything above them sees only the seam in `base`."""
 
-from gpevidence.checks import as_choice
+from gpevidence.checks import Array, as_choice
+from gpevidence.kernels import Kernel
 from gpevidence.solvers.base import (
     Factor,
     Gradient,
@@ -8,9 +9,9 @@ from gpevidence.solvers.base import (
     Predictor,
     Prepared,
     Solver,
-    jitter_floor,
 )
 from gpevidence.solvers.dense import Dense
+from gpevidence.solvers.statespace import Kalman, obstacle
 
 __all__ = [
     "Factor",
@@ -20,10 +21,25 @@ __all__ = [
     "Prepared",
     "Solver",
     "choose_solver",
-    "jitter_floor",
 ]
 
+# A dense fit of this many rows takes as long as loading Numba and its cached code. Evidence needs
+# a hundred times as many factorisations.
+FEWEST_ROWS_FILTERED, FEWEST_ROWS_FILTERED_FOR_EVIDENCE = 2500, 500
 
-def choose_solver(solver: str) -> Solver:
-    as_choice(solver, "solver", ("auto", "dense"))
+
+def choose_solver(
+    solver: str, X: Array, kernel: Kernel, fewest_filtered: int = FEWEST_ROWS_FILTERED
+) -> Solver:
+    as_choice(solver, "solver", ("auto", "dense", "statespace"))
+    if solver == "statespace":
+        if why := obstacle(kernel, X.shape[1]):
+            raise ValueError(
+                f'solver="statespace" needs a kernel with a state-space form, but {why}. Use '
+                "Matern12, Matern32, Matern52, SHO, Periodic, Brownian, Linear, Constant or White "
+                'on one column, or leave solver="auto".'
+            )
+        return Kalman(len(X))
+    if solver == "auto" and len(X) >= fewest_filtered and not obstacle(kernel, X.shape[1]):
+        return Kalman(len(X), asked=False)
     return Dense()

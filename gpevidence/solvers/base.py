@@ -5,26 +5,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpevidence.checks import Array
+from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Kernel
 from gpevidence.numerics.linalg import matmul, square_root
 
+EPSILON = float(np.finfo(np.float64).eps)
+JITTERS = (0.0, *(10.0**power for power in range(-15, -3)))
 
-def jitter_floor(rows: int) -> float:
-    """The share of K's diagonal that is just above the rounding error of a factorisation."""
-    return 10 * rows * float(np.finfo(np.float64).eps)
+
+def not_positive_definite(kernel: Kernel) -> NumericalError:
+    return NumericalError(
+        f"The covariance matrix is not positive definite, even with jitter, at {kernel}. "
+        "Try other values, or check a kernel of your own with check_kernel."
+    )
 
 
 class Gradient(NamedTuple):
     """Derivatives of −½(logdet + tr RᵀK⁻¹R) − penalty.
 
     Attributes:
+        alpha: K⁻¹r, where r is R's first column.
         kernel: In each of the kernel's partials.
         noise: In each row's noise variance.
-        directions: ∂K/∂θ·K⁻¹r for each partial, as columns, where r is R's first column. They
-            give the curvature, and are None unless asked for and on offer.
+        directions: ∂K/∂θ·alpha for each partial, as columns. They give the curvature, and are
+            None unless asked for and on offer.
     """
 
+    alpha: Array
     kernel: Array
     noise: Array
     directions: Array | None = None
@@ -70,6 +77,10 @@ class Linearisable(ABC):
     def solve(self, B: Array) -> Array:
         """K⁻¹B, for a matrix B."""
 
+    def gram(self, B: Array) -> Array:
+        """BᵀK⁻¹B. A solver may put off factorising until it can do both in one pass."""
+        return matmul(B.T, self.solve(B))
+
     @abstractmethod
     def pullback(self, R: Array, *, directions: bool = False) -> Gradient: ...
 
@@ -101,8 +112,15 @@ class Prepared(ABC):
 
 
 class Solver(ABC):
+    """`linear` says that its time is linear in the rows, so that it needs no cheaper stand-in."""
+
     name: str
     kind: str = "exact"
+    linear: bool = False
+
+    def jitter_floor(self, rows: int) -> float:
+        """The share of K's diagonal that is just above the rounding error of a factorisation."""
+        return 10 * rows * EPSILON
 
     @abstractmethod
     def prepare(self, X: Array, kernel: Kernel) -> Prepared: ...

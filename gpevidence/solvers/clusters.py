@@ -61,6 +61,7 @@ class _BlockDiagonal(Linearisable):
 
     def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
         parts = [factor.pullback(R[rows], directions=directions) for rows, factor in self._each]
-        kernel, noise, pushed = zip(*parts, strict=True)
+        alpha, kernel, noise, pushed = zip(*parts, strict=True)
         joined = np.concatenate(pushed)[self._back] if directions else None
-        return Gradient(np.sum(kernel, axis=0), np.concatenate(noise)[self._back], joined)
+        alphas, noises = (np.concatenate(each)[self._back] for each in (alpha, noise))
+        return Gradient(alphas, np.sum(kernel, axis=0), noises, joined)

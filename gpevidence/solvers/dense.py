@@ -17,7 +17,16 @@ from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
 from gpevidence.numerics.linalg import invert_lower, matmul, routine
 from gpevidence.numerics.threads import threads_for
-from gpevidence.solvers.base import Factor, Gradient, Predictor, Prepared, Solver, jitter_floor
+from gpevidence.solvers.base import (
+    EPSILON,
+    JITTERS,
+    Factor,
+    Gradient,
+    Predictor,
+    Prepared,
+    Solver,
+    not_positive_definite,
+)
 
 _TILE_ROWS, _TILE_COLUMNS = 128, 512
 # Up to this size of K the tiles' intermediates are kept for the gradient, not computed again.
@@ -25,9 +34,7 @@ _MOST_BYTES_KEPT = 17e6
 # Triangular products need this many queries at once to run at full speed.
 _QUERIES_AT_ONCE = 1024
 _MOST_ROWS_INVERTED, _MOST_ROUNDING_INVERTED = 3000, 1e-8
-_EPSILON = float(np.finfo(np.float64).eps)
 _EPSILON_32 = float(np.finfo(np.float32).eps)
-_JITTERS = (0.0, *(10.0**power for power in range(-15, -3)))
 # Float32 is used where it saves time and moves the log likelihood by less than this.
 _FEWEST_ROWS_ROUGH, _MOST_ROUNDING = 200, 1.0
 
@@ -45,16 +52,13 @@ class _Inputs(Prepared):
         self.X = X
 
     def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
-        for jitter in _JITTERS:
+        for jitter in JITTERS:
             with suppress(NumericalError):
                 return self._factor(kernel, noise, jitter, rough)
-        raise NumericalError(
-            f"The covariance matrix is not positive definite, even with jitter, at {kernel}. "
-            "Try other values, or check a kernel of your own with check_kernel."
-        )
+        raise not_positive_definite(kernel)
 
     def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
-        return self._factor(kernel, noise, jitter_floor(len(noise)), rough)
+        return self._factor(kernel, noise, Dense().jitter_floor(len(noise)), rough)
 
     def _factor(self, kernel: Kernel, noise: Array, jitter: float, rough: bool) -> Factor:
         if rough and len(noise) >= _FEWEST_ROWS_ROUGH:
@@ -88,7 +92,7 @@ class _Cholesky(Factor):
         self._inverse: Array | None = None
         pivots = np.square(self.L.diagonal(), dtype=np.float64)
         # A pivot is what is left of a diagonal entry, and carries that entry's rounding error.
-        errors = (_EPSILON_32 if self.rough else _EPSILON) * self._diagonal / pivots
+        errors = (_EPSILON_32 if self.rough else EPSILON) * self._diagonal / pivots
         if not errors.max() < 0.1:
             raise NumericalError("The covariance matrix is singular to rounding error.")
         self.logdet = float(np.log(pivots).sum())
@@ -127,6 +131,15 @@ class _Cholesky(Factor):
             solution = routine(lapack, "potrs", self._dtype)(self.L, B, lower=1)[0]
         return solution.astype(np.float64, copy=False)
 
+    def gram(self, B: Array) -> Array:
+        if self._inverse is not None or self.rough:
+            return super().gram(B)
+        if B.shape[1] <= 2:
+            white = np.array([blas.dtrsv(self.L, b, lower=1) for b in B.T]).T
+        else:
+            white = blas.dtrsm(1.0, self.L, B, lower=1)
+        return matmul(white.T, white)
+
     def inverse_diagonal(self) -> Array:
         require_memory(len(self.L), 2.1, "Leave-one-out")
         inverse = invert_lower(self.L.copy("F")).T
@@ -163,7 +176,7 @@ class _Cholesky(Factor):
                         mirrored = block.transposed().pushforward(first[rows])
                         pushed[columns.start + square : columns.stop] += mirrored[square:]
         noise = 0.5 * (np.square(alpha).sum(axis=1) - inverse.diagonal())
-        return Gradient(np.asarray(gradient), noise, pushed)
+        return Gradient(alpha[:, 0], np.asarray(gradient), noise, pushed)
 
     def predict(self, B: Array) -> Predictor:
         self._blocks, self._inverse = {}, None

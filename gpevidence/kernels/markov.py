@@ -1,0 +1,146 @@
+"""Kernels on one input as Markov processes: the seam between kernels and the Kalman filter.
+
+A kernel is a sum of independent terms. Each has a state whose covariance is I at every time, and
+shows its first entry times a `view`: k(s, t) = view(s)·view(t)·A(s → t)₀₀. So the transition A also
+fixes the shocks, Q = I − AAᵀ, and a product of kernels is a Kronecker product of transitions.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.numerics.linalg import matmul
+
+ONE = np.ones(1)
+# In decay times. Nothing is left beyond it, and going on would underflow.
+LONG_AGO = 100.0
+
+
+class Steps(NamedTuple):
+    """From each of some sorted times to the next."""
+
+    times: Array
+    ends: Array
+
+    @property
+    def lengths(self) -> Array:
+        return self.ends - self.times
+
+
+class Slope(NamedTuple):
+    """A term's derivative in one of the kernel's partials. None stands for zero."""
+
+    partial: int
+    change: Array | None = None
+    view: Array | None = None
+
+
+class Term(NamedTuple):
+    """Arrays have the steps along their last axis, or length 1 there if all are alike.
+
+    Attributes:
+        change: A − I, of shape (size, size, steps), accurate however short the step.
+        driven: Whether it has shocks. Saying that it has none keeps rounding from adding any.
+    """
+
+    change: Array
+    view: Array = ONE
+    slopes: Callable[[], Iterable[Slope]] = tuple
+    driven: bool = True
+
+    def shifted(self, offset: int) -> "Term":
+        """With so many partials ahead of its own."""
+
+        def slopes() -> Iterator[Slope]:
+            return (Slope(index + offset, *rest) for index, *rest in self.slopes())
+
+        return Term(self.change, self.view, slopes, self.driven)
+
+    def scaled(self, variance: float) -> "Term":
+        """With the variance as one more partial, ahead of its own."""
+        root = math.sqrt(variance)
+
+        def slopes() -> Iterator[Slope]:
+            yield Slope(0, view=self.view * (0.5 / root))
+            for index, change, view in self.slopes():
+                yield Slope(index + 1, change, None if view is None else root * view)
+
+        return Term(self.change, root * self.view, slopes, self.driven)
+
+    def linearised(self) -> "Term":
+        """The same, with its slopes computed once, for several uses."""
+        return Term(self.change, self.view, list(self.slopes()).copy, self.driven)
+
+    @property
+    def transition(self) -> Array:
+        return self.change + np.eye(len(self.change))[..., None]
+
+
+def _kron(A: Array, B: Array) -> Array:
+    size = len(A) * len(B)
+    return (A[:, None, :, None] * B[None, :, None, :]).reshape(size, size, -1)
+
+
+def multiply(a: Term, b: Term) -> Term:
+    """A⊗B − I = (A − I)⊗B + I⊗(B − I)."""
+    B = b.transition
+
+    def slopes() -> Iterator[Slope]:
+        A = a.transition
+        for index, change, view in a.slopes():
+            moved = None if change is None else _kron(change, B)
+            yield Slope(index, moved, None if view is None else view * b.view)
+        for index, change, view in b.slopes():
+            moved = None if change is None else _kron(A, change)
+            yield Slope(index, moved, None if view is None else view * a.view)
+
+    change = _kron(a.change, B) + _kron(np.eye(len(a.change))[..., None], b.change)
+    return Term(change, a.view * b.view, slopes, a.driven or b.driven)
+
+
+def combination(matrices: Array, basis: Array) -> Array:
+    """Σⱼ matricesⱼ·basisⱼ at each step."""
+    return matmul(matrices.reshape(len(matrices), -1).T, basis).reshape(*matrices.shape[1:], -1)
+
+
+def turn(angle: Array) -> tuple[Array, Array]:
+    """cos − 1 and sin. One tangent gives both, and is much faster than either."""
+    half = np.tan(0.5 * angle)
+    sine = 2 * half / (1 + half * half)
+    return -half * sine, sine
+
+
+@cache
+def _matern_matrices(size: int) -> tuple[Array, Array]:
+    """The coefficients of τʲe⁻ᵗ in A = exp(Fτ), and in FA. The series ends, as F + I is nilpotent.
+
+    The state is the function and its derivatives, made orthonormal.
+    """
+    links = np.sqrt([1 / 3, 8 / 3]) if size == 3 else np.ones(size - 1)
+    F = np.diag(links, 1) - np.diag(links, -1)
+    F[-1, -1] = -size
+    powers = [np.linalg.matrix_power(F + np.eye(size), j) / math.factorial(j) for j in range(size)]
+    return np.array(powers), F @ powers
+
+
+def matern(size: int, steps: Steps, lengthscale: float) -> Term:
+    """Of smoothness size − ½."""
+    powers, rates = _matern_matrices(size)
+    minus = steps.lengths * (-math.sqrt(2 * size - 1) / lengthscale)
+    np.maximum(minus, -LONG_AGO, out=minus)
+    basis, decay = np.empty((size, len(minus))), np.exp(minus)
+    np.expm1(minus, out=basis[0])
+    tau = np.negative(minus, out=minus)
+    for j in range(1, size):
+        np.multiply(basis[j - 1] if j > 1 else decay, tau, out=basis[j])
+
+    def slopes() -> Iterator[Slope]:
+        raised = basis * tau
+        raised[0] = decay * tau
+        yield Slope(0, combination(rates / -lengthscale, raised))
+
+    return Term(combination(powers, basis), ONE, slopes)

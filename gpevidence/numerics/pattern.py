@@ -1,0 +1,48 @@
+"""Where a state-space system's matrices are not zero."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpevidence.checks import Array, read_only
+
+MOST_UNROLLED = 8
+Indices = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """
+    Attributes:
+        rows, columns: The entries of the change E.
+        seen: The states that are observed.
+        restored: For each state, 1 if the step restores it to unit variance, else 0.
+        shock_rows, shock_columns: The entries of the shocks' covariance Q.
+        unrolled: Whether the work ahead is worth compiling the recursions for this pattern.
+    """
+
+    rows: Indices = ()
+    columns: Indices = ()
+    seen: Indices = ()
+    restored: Indices = ()
+    shock_rows: Indices = ()
+    shock_columns: Indices = ()
+    unrolled: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.restored)
+
+    @cached_property
+    def arrays(self) -> tuple[Array, ...]:
+        moves, shocks = (self.rows, self.columns), (self.shock_rows, self.shock_columns)
+        each = (*moves, self.seen, self.restored, *shocks)
+        return tuple(read_only(np.array(indices, np.uint32)) for indices in each)
+
+    @cached_property
+    def compiled(self) -> "Pattern":
+        """As much of it as is compiled in."""
+        if not self.unrolled or self.size > MOST_UNROLLED:
+            return Pattern()
+        return Pattern(self.rows, self.columns, self.seen, (0,) * self.size)

@@ -1,0 +1,367 @@
+"""The Kalman filter, its adjoint and a tangent recursion, in Numba. `kalman.py` explains the terms.
+
+Each runs on any pattern of nonzeros. A small pattern can also be compiled in, whereupon the loops
+unroll and the state stays in registers, which is three to six times faster.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numba import carray, njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gpevidence.checks import Array
+from gpevidence.numerics.pattern import MOST_UNROLLED, Pattern
+
+# Not all of fastmath: an infinite noise marks a missing value.
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "nsz", "reassoc"}, "error_model": "numpy"}
+_inline: Callable[[Callable[..., Any]], Any] = njit(inline="always", **_OPTIONS)
+_PATTERN = [types.Array(types.uint32, 1, "C", readonly=True)] * 6
+
+
+def _given(*ranks: int) -> list[Any]:
+    return [types.Array(types.float64, rank, "A", readonly=True) for rank in ranks]
+
+
+def _written(*ranks: int) -> list[Any]:
+    return [types.Array(types.float64, rank, "C") for rank in ranks]
+
+
+def _compile(function: Callable[..., None], arguments: list[Any], variant: object = ()) -> Any:
+    # Variants are cached under their own names, since symbols from two processes could collide.
+    function.__qualname__ += "_" + blake2b(repr(variant).encode(), digest_size=8).hexdigest()
+    compiler: Any = partial(njit, types.void(*arguments), nogil=True, **_OPTIONS)
+    try:
+        return compiler(cache=True)(function)
+    except (RuntimeError, OSError):  # nowhere to write a cache
+        return compiler(cache=False)(function)
+
+
+def _stack_memory(context: Any) -> Any:
+    def build(target: Any, builder: Any, *unused: Any) -> Any:
+        number = target.get_data_type(types.float64)
+        return cgutils.alloca_once(builder, number, size=MOST_UNROLLED**2)
+
+    return types.CPointer(types.float64)(), build
+
+
+_stack: Any = intrinsic(_stack_memory)
+
+
+@_inline
+def _scratch(on_stack: int, shape: Any) -> Array:
+    return carray(_stack(), shape) if on_stack else np.empty(shape)
+
+
+@_inline
+def _at(array: Array, step: int) -> int:
+    """An array that is the same at every step has only one."""
+    return min(step, array.shape[-1] - 1)
+
+
+@_inline
+def _copy(target: Array, source: Array, d: int) -> None:
+    for i in range(d):
+        for j in range(d):
+            target[i, j] = source[i, j]
+
+
+@_inline
+def _add_product(out: Array, rows: Array, columns: Array, E: Array, k: int, X: Array) -> None:
+    """out += E·X. One order of the loops unrolls, and the other vectorises."""
+    if len(X) <= MOST_UNROLLED:
+        for j in range(len(X)):
+            for e in range(len(rows)):
+                out[rows[e], j] += E[e, k] * X[columns[e], j]
+    else:
+        for e in range(len(rows)):
+            i, source, entry = rows[e], columns[e], E[e, k]
+            for j in range(len(X)):
+                out[i, j] += entry * X[source, j]
+
+
+@_inline
+def _transport(
+    P: Array, D: Array, W: Array, rows: Array, columns: Array, E: Array, k: int, d: int
+) -> None:
+    """P += ADAᵀ − D, for A = I + E and a symmetric D, which is left holding DAᵀ."""
+    for i in range(d):
+        for j in range(d):
+            W[i, j] = 0
+    _add_product(W, rows, columns, E, k, D)
+    for i in range(d):
+        for j in range(d):
+            D[i, j] += W[j, i]
+            P[i, j] += W[j, i]
+    _add_product(P, rows, columns, E, k, D)
+    for i in range(d):
+        for j in range(i):
+            P[j, i] = P[i, j]
+
+
+@cache
+def forward(fixed: Pattern) -> Any:
+    """The filter, with this pattern compiled in unless it is empty."""
+    size, (known_rows, known_columns, known_seen, *_) = fixed.size, fixed.arrays
+
+    def run_filter(
+        any_rows: Array,
+        any_columns: Array,
+        any_seen: Array,
+        restored: Array,
+        shock_rows: Array,
+        shock_columns: Array,
+        change: Array,
+        shocks: Array,
+        drift: Array,
+        view: Array,
+        noise: Array,
+        data: Array,
+        m: Array,
+        covariance: Array,
+        innovations: Array,
+        variances: Array,
+        kept_m: Array,
+        kept_P: Array,
+        kept_gains: Array,
+    ) -> None:
+        d = size if size else len(covariance)
+        rows, columns = (known_rows, known_columns) if size else (any_rows, any_columns)
+        seen = known_seen if size else any_seen
+        P, D, W = _scratch(size, (d, d)), _scratch(size, (d, d)), _scratch(size, (d, d))
+        h, Ph, x = _scratch(size, len(seen)), _scratch(size, d), _scratch(size, d)
+        _copy(P, covariance, d)
+        for k in range(data.shape[2]):
+            for o in range(data.shape[1]):
+                for s in range(len(seen)):
+                    h[s] = view[o, s, _at(view, k)]
+                for i in range(d):
+                    Ph[i] = 0
+                    for s in range(len(seen)):
+                        Ph[i] += P[i, seen[s]] * h[s]
+                S = noise[o, _at(noise, k)]
+                for s in range(len(seen)):
+                    S += h[s] * Ph[seen[s]]
+                variances[o, k], precision = S, 1 / S
+                for i in range(d):
+                    for j in range(d):
+                        P[i, j] -= Ph[i] * Ph[j] * precision
+                for c in range(len(m)):
+                    v = data[c, o, k] if c < len(data) else 0.0
+                    for s in range(len(seen)):
+                        v -= h[s] * m[c, seen[s]]
+                    innovations[c, o, k] = v
+                    for i in range(d):
+                        m[c, i] += Ph[i] * precision * v
+                if len(kept_P):
+                    for i in range(d):
+                        kept_gains[k, o, i] = Ph[i] * precision
+                        for j in range(d):
+                            kept_P[k, o, i, j] = P[i, j]
+                    for c in range(len(m)):
+                        for i in range(d):
+                            kept_m[k, o, c, i] = m[c, i]
+
+            now = _at(change, k)
+            _copy(D, P, d)
+            for i in range(d):
+                D[i, i] -= restored[i]
+            _transport(P, D, W, rows, columns, change, now, d)
+            if len(shocks):  # by way of memory, as these places are not compiled in
+                _copy(covariance, P, d)
+                for e in range(len(shocks)):
+                    covariance[shock_rows[e], shock_columns[e]] += shocks[e, _at(shocks, k)]
+                _copy(P, covariance, d)
+            for c in range(len(m)):
+                for i in range(d):
+                    x[i] = drift[c, i, _at(drift, k)] if c < len(drift) else 0.0
+                for e in range(len(rows)):
+                    x[rows[e]] += change[e, now] * m[c, columns[e]]
+                for i in range(d):
+                    m[c, i] += x[i]
+        _copy(covariance, P, d)
+
+    return _compile(
+        run_filter, [*_PATTERN, *_given(2, 2, 3, 3, 2, 3), *_written(2, 2, 3, 2, 4, 4, 3)], fixed
+    )
+
+
+@cache
+def backward(fixed: Pattern) -> Any:
+    """The smoother of Bryson and Frazier, which is also the filter's adjoint.
+
+    The log likelihood's slope in a predicted mean is r, and in its covariance ½(rrᵀ − N).
+    """
+    size, (known_rows, known_columns, known_seen, *_) = fixed.size, fixed.arrays
+
+    def run_smoother(
+        any_rows: Array,
+        any_columns: Array,
+        any_seen: Array,
+        restored: Array,
+        shock_rows: Array,
+        shock_columns: Array,
+        change: Array,
+        view: Array,
+        innovations: Array,
+        variances: Array,
+        m: Array,
+        P: Array,
+        gains: Array,
+        r: Array,
+        information: Array,
+        alpha: Array,
+        precisions: Array,
+        to_change: Array,
+        to_shocks: Array,
+        to_drift: Array,
+        to_view: Array,
+        kept_r: Array,
+        kept_N: Array,
+    ) -> None:
+        d = size if size else len(information)
+        rows, columns = (known_rows, known_columns) if size else (any_rows, any_columns)
+        seen = known_seen if size else any_seen
+        N, NA, W = _scratch(size, (d, d)), _scratch(size, (d, d)), _scratch(size, (d, d))
+        D, pull = _scratch(size, (d, d)), _scratch(size, len(rows))
+        before, x, u = _scratch(size, d), _scratch(size, d), _scratch(size, d)
+        last = len(variances) - 1
+        _copy(N, information, d)
+        for k in range(variances.shape[1] - 1, -1, -1):
+            if len(to_shocks):
+                _copy(information, N, d)
+                for e in range(len(to_shocks)):
+                    i, j = shock_rows[e], shock_columns[e]
+                    total = -information[i, j]
+                    for c in range(len(r)):
+                        total += r[c, i] * r[c, j]
+                    to_shocks[e, _at(to_shocks, k)] += 0.5 * total
+            for c in range(len(to_drift)):
+                for i in range(d):
+                    to_drift[c, i, _at(to_drift, k)] += r[c, i]
+
+            now = _at(change, k)
+            for i in range(d):
+                for j in range(d):
+                    D[i, j] = P[k, last, i, j]
+                D[i, i] -= restored[i]
+            _copy(NA, N, d)
+            _transport(N, NA, W, columns, rows, change, now, d)
+            for e in range(len(rows)):
+                total = 0.0
+                for j in range(d):
+                    total -= NA[rows[e], j] * D[columns[e], j]
+                pull[e] = total
+            for c in range(len(r)):
+                for i in range(d):
+                    before[i] = r[c, i]
+                for e in range(len(rows)):
+                    before[columns[e]] += change[e, now] * r[c, rows[e]]
+                for i in range(d):
+                    total = m[k, last, c, i]
+                    for j in range(d):
+                        total += D[i, j] * before[j]
+                    x[i] = total
+                for e in range(len(rows)):
+                    pull[e] += r[c, rows[e]] * x[columns[e]]
+                for i in range(d):
+                    r[c, i] = before[i]
+            for e in range(len(rows)):
+                to_change[e, now] += pull[e]
+            if len(kept_N):
+                _copy(kept_N[k], N, d)
+                for c in range(len(r)):
+                    for i in range(d):
+                        kept_r[k, c, i] = r[c, i]
+
+            now = _at(view, k)
+            for o in range(last, -1, -1):
+                precision = own = 1 / variances[o, k]
+                for i in range(d):
+                    total = 0.0
+                    for j in range(d):
+                        total += N[i, j] * gains[k, o, j]
+                    x[i] = u[i] = total
+                    precision += total * gains[k, o, i]
+                precisions[o, k] = precision
+                for c in range(len(r)):
+                    a = innovations[c, o, k] * own
+                    for i in range(d):
+                        a -= gains[k, o, i] * r[c, i]
+                    alpha[c, o, k] = a
+                    for i in range(d):
+                        x[i] += a * r[c, i]
+                    for s in range(len(seen)):
+                        to_view[o, s, now] += a * m[k, o, c, seen[s]]
+                        r[c, seen[s]] += a * view[o, s, now]
+                for s in range(len(seen)):
+                    total = -gains[k, o, seen[s]]
+                    for j in range(d):
+                        total += P[k, o, seen[s], j] * x[j]
+                    to_view[o, s, now] += total
+                # N ← (I − hgᵀ)N(I − ghᵀ) + hhᵀ/S, a factor at a time: expanded, it would cancel.
+                for s in range(len(seen)):
+                    for j in range(d):
+                        N[seen[s], j] -= view[o, s, now] * u[j]
+                for s in range(len(seen)):
+                    total = -own * view[o, s, now]
+                    for j in range(d):
+                        total += N[seen[s], j] * gains[k, o, j]
+                    u[seen[s]] = total
+                for s in range(len(seen)):
+                    for j in range(d):
+                        N[j, seen[s]] -= view[o, s, now] * u[j]
+        _copy(information, N, d)
+
+    arguments = [*_PATTERN, *_given(2, 3), *_written(3, 2, 4, 4, 3, 2, 2, 3, 2, 2, 2, 3, 3)]
+    return _compile(run_smoother, [*arguments, *_written(3, 3)], fixed)
+
+
+@cache
+def tangent(size: int) -> Any:
+    """For one term of K, the derivative of its lower triangle (with half the diagonal) times α.
+
+    The state is Σⱼ A…A hⱼαⱼ over the steps so far, and its derivative. With the steps reversed and
+    each transition transposed and `early`, it gives the upper triangle.
+    """
+
+    def run_tangent(
+        change: Array,
+        d_change: Array,
+        view: Array,
+        d_view: Array,
+        alpha: Array,
+        early: bool,
+        state: Array,
+        out: Array,
+    ) -> None:
+        d = size if size else len(change)
+        f, moved = _scratch(size, (2, d)), _scratch(size, (2, d))
+        for i in range(d):
+            f[0, i], f[1, i] = state[0, i], state[1, i]
+        for half_step in range(2 * len(alpha)):
+            k = half_step // 2
+            if half_step % 2 == early:
+                h, dh = view[_at(view, k)], d_view[_at(d_view, k)]
+                out[k] += dh * f[0, 0] + h * (f[1, 0] + dh * alpha[k])
+                f[0, 0] += h * alpha[k]
+                f[1, 0] += dh * alpha[k]
+                continue
+            for i in range(d):
+                value, slope = f[0, i], f[1, i]
+                for j in range(d):
+                    entry = change[i, j, _at(change, k)]
+                    value += entry * f[0, j]
+                    slope += entry * f[1, j] + d_change[i, j, _at(d_change, k)] * f[0, j]
+                moved[0, i], moved[1, i] = value, slope
+            for i in range(d):
+                f[0, i], f[1, i] = moved[0, i], moved[1, i]
+        for i in range(d):
+            state[0, i], state[1, i] = f[0, i], f[1, i]
+
+    written = [*_written(2), types.Array(types.float64, 1, "A")]
+    return _compile(run_tangent, [*_given(3, 3, 1, 1, 1), types.boolean, *written], size)

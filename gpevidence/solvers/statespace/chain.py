@@ -1,0 +1,110 @@
+"""A kernel and its rows, as a system for the Kalman filter."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.kernels import Kernel
+from gpevidence.kernels.markov import Steps, Term
+from gpevidence.numerics.kalman import Moments, Stretch, Sweep, stretches
+from gpevidence.numerics.pattern import Pattern
+
+
+class Timeline:
+    """One column of X in order. `times` has its last entry twice, for the step after the end."""
+
+    def __init__(self, X: Array, column: int) -> None:
+        times, self.column = X[:, column], column
+        self._order = None if (times[1:] >= times[:-1]).all() else times.argsort(kind="stable")
+        self.times = np.append(self.sort(times), times.max())
+
+    def sort(self, rows: Array) -> Array:
+        return rows if self._order is None else rows[self._order]
+
+    def unsort(self, rows: Array) -> Array:
+        if self._order is None:
+            return rows
+        result = np.empty_like(rows)
+        result[self._order] = rows
+        return result
+
+
+@lru_cache(256)
+def _pattern(shapes: tuple[tuple[int, bool], ...], unrolled: bool) -> Pattern:
+    """Block-diagonal, from each term's size and whether it is driven."""
+    sizes, driven = zip(*shapes, strict=True)
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    each = (
+        *np.nonzero(owner[:, None] == owner),
+        np.cumsum(sizes) - sizes,
+        1 * np.array(driven)[owner],
+    )
+    rows, columns, seen, restored = (tuple(indices.tolist()) for indices in each)
+    return Pattern(rows, columns, seen, restored, unrolled=unrolled)
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    if len(arrays) == 1:
+        return arrays[0]
+    stack = np.empty((sum(map(len, arrays)), max(array.shape[1] for array in arrays)))
+    first = 0
+    for array in arrays:
+        stack[first : (first := first + len(array))] = array
+    return stack
+
+
+def places(terms: list[Term], power: int) -> Iterator[slice]:
+    """Each term's states or, at power 2, its entries of the change."""
+    first = 0
+    for term in terms:
+        yield slice(first, first := first + len(term.change) ** power)
+
+
+class Chain(NamedTuple):
+    """`noise` is in order of time. `jitter` is the share of the kernel's diagonal added to it."""
+
+    kernel: Kernel
+    size: int
+    unrolled: bool
+    timeline: Timeline
+    noise: Array
+    jitter: float = 0.0
+
+    @property
+    def parts(self) -> list[slice]:
+        return stretches(len(self.noise), self.size)
+
+    def prior(self, columns: int) -> Moments:
+        return Moments(np.zeros((columns, self.size)), np.eye(self.size))
+
+    def terms(self, times: Array) -> list[Term]:
+        """For a step from each of these times but the last."""
+        return self.kernel.terms(Steps(times[:-1], times[1:]))
+
+    def stretch(self, terms: list[Term], noise: Array, B: Array) -> Stretch:
+        pattern = _pattern(tuple([(len(t.change), t.driven) for t in terms]), self.unrolled)
+        change = _stacked([term.change.reshape(len(term.change) ** 2, -1) for term in terms])
+        view = _stacked([term.view[None] for term in terms])
+        if self.jitter:
+            diagonal = prior_variances(view)
+            noise = noise + self.jitter * (diagonal if diagonal.all() else diagonal.mean())
+        return Stretch(pattern, change, view[None], noise[None], B.T[:, None])
+
+    def terms_of(self, part: slice) -> list[Term]:
+        return self.terms(self.timeline.times[part.start : part.stop + 1])
+
+    def sweep(self, B: Array, terms_of: Callable[[slice], list[Term]] | None = None) -> Sweep:
+        """Over columns of values at the rows. `terms_of` may stand in for this chain's own."""
+        B, noise, terms_of = self.timeline.sort(B), self.noise, terms_of or self.terms_of
+        return Sweep(
+            self.parts,
+            lambda part: self.stretch(terms_of(part), noise[part], B[part]),
+            self.prior(B.shape[1]),
+        )
+
+
+def prior_variances(view: Array) -> Array:
+    return np.add.reduce(view * view)

@@ -1,0 +1,158 @@
+"""K, factorised by the Kalman filter. Nothing is kept of it, so each use filters again."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.kernels.markov import Term
+from gpevidence.numerics.kalman import Smoothed, tangent
+from gpevidence.numerics.linalg import inner, matmul
+from gpevidence.numerics.threads import threads_for
+from gpevidence.solvers.base import EPSILON, Factor, Gradient, Predictor, not_positive_definite
+from gpevidence.solvers.statespace.chain import Chain, places, prior_variances
+from gpevidence.solvers.statespace.predictor import KalmanPredictor
+
+_ZERO = np.zeros((1,))
+
+
+class _Settled(NamedTuple):
+    """The chain with the least jitter that works."""
+
+    chain: Chain
+    logdet: float
+    rounding: float
+
+
+class KalmanFactor(Factor):
+    def __init__(self, chain: Chain, jitters: tuple[float, ...]) -> None:
+        self._unsettled, self._jitters = chain, jitters
+        self._found: _Settled | None = None
+
+    def gram(self, B: Array) -> Array:
+        for jitter in self._jitters:
+            if (gram := self._attempt(self._unsettled._replace(jitter=jitter), B)) is not None:
+                self._jitters = (jitter,)
+                return gram
+        raise not_positive_definite(self._unsettled.kernel)
+
+    def _attempt(self, chain: Chain, B: Array) -> Array | None:
+        """The innovations' variances are the pivots of K's Cholesky factor."""
+        gram, logdet, errors = np.zeros((B.shape[1],) * 2), 0.0, float(len(B))
+        for _, stretch, (_, innovations, variances, *_) in chain.sweep(B).forward():
+            weights = 1 / variances[0]
+            if self._found is None:
+                logdet += np.add.reduce(np.log(variances[0]))
+                shares = prior_variances(stretch.view[0]) * weights
+                if not (math.isfinite(logdet) and EPSILON * np.maximum.reduce(shares) < 0.1):
+                    return None
+                errors += np.add.reduce(shares)
+            gram += matmul(innovations[:, 0] * weights, innovations[:, 0].T)
+        self._found = self._found or _Settled(chain, float(logdet), 0.3 * EPSILON * errors)
+        return gram
+
+    @property
+    def _settled(self) -> _Settled:
+        if self._found is None:
+            with np.errstate(all="ignore"):
+                self.gram(np.zeros((len(self._unsettled.noise), 0)))
+        assert self._found is not None
+        return self._found
+
+    @cached_property
+    def logdet(self) -> float:  # type: ignore[override]
+        return self._settled.logdet
+
+    @cached_property
+    def rounding(self) -> float:  # type: ignore[override]
+        return self._settled.rounding
+
+    @cached_property
+    def jitter(self) -> float:  # type: ignore[override]
+        return self._settled.chain.jitter
+
+    def solve(self, B: Array) -> Array:
+        chain, solved = self._settled.chain, np.empty(B.shape, order="F")
+        for part, _, _, smoothed in chain.sweep(B).backward():
+            solved[part] = smoothed.alpha[:, 0].T
+        return chain.timeline.unsort(solved)
+
+    def inverse_diagonal(self) -> Array:
+        chain = self._settled.chain
+        passes = chain.sweep(np.zeros((len(chain.noise), 0))).backward()
+        backward = [smoothed.precisions[0] for _, _, _, smoothed in passes]
+        return chain.timeline.unsort(np.concatenate(backward[::-1]))
+
+    def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
+        chain = self._settled.chain
+        count = sum(len(node.parameter_names) for node in chain.kernel.walk())
+        gradient, (alpha, noise), terms = np.zeros(count), np.empty((2, len(R))), _LastTerms(chain)
+        pushed = _Pushforward(chain, count * directions)
+        with threads_for(1):
+            for part, stretch, _, smoothed in chain.sweep(R, terms).backward():
+                alpha[part], noise[part] = smoothed.alpha[0, 0], smoothed.noise[0]
+                if chain.jitter:
+                    pull = noise[part] if stretch.view.shape[-1] > 1 else noise[part].sum()
+                    smoothed.view[:] += 2 * chain.jitter * stretch.view * pull
+                own = [term.linearised() for term in terms(part)]
+                for index, slope in _contracted(own, smoothed):
+                    gradient[index] += slope
+                if directions:
+                    pushed.add(part, own, alpha, backward=True)
+            for part in chain.parts if directions else ():
+                pushed.add(part, terms(part), alpha, backward=False)
+        unsort = chain.timeline.unsort
+        along = unsort(pushed.columns) if directions else None
+        return Gradient(unsort(alpha), gradient, unsort(noise), along)
+
+    def predict(self, B: Array) -> Predictor:
+        return KalmanPredictor(self._settled.chain, B)
+
+
+class _LastTerms:
+    """`Chain.terms_of`, remembering the last."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain, self._part = chain, slice(0)
+
+    def __call__(self, part: slice) -> list[Term]:
+        if part != self._part:
+            self._part, self._terms = part, self._chain.terms_of(part)
+        return self._terms
+
+
+def _contracted(terms: list[Term], smoothed: Smoothed) -> Iterator[tuple[int, float]]:
+    for term, entries, to_view in zip(terms, places(terms, 2), smoothed.view[0], strict=True):
+        for index, change, view in term.slopes():
+            if change is not None:
+                yield index, _inner(change.reshape(len(change) ** 2, -1), smoothed.change[entries])
+            if view is not None:
+                yield index, _inner(view, to_view)
+
+
+def _inner(slope: Array, pull: Array) -> float:
+    return inner(slope, pull if slope.shape == pull.shape else pull.sum(axis=-1, keepdims=True))
+
+
+class _Pushforward:
+    """∂K/∂θ·α for every partial: a pass in each direction gives a triangle's share."""
+
+    def __init__(self, chain: Chain, partials: int) -> None:
+        self.columns, self._unrolled = np.zeros((partials, len(chain.noise))).T, chain.unrolled
+        self._states: dict[tuple[int, int, bool], Array] = {}
+
+    def add(self, part: slice, terms: list[Term], alpha: Array, backward: bool) -> None:
+        for number, term in enumerate(terms):
+            size = len(term.change)
+            for index, d_change, d_view in term.slopes():
+                changes = [term.change, np.zeros((size, size, 1)) if d_change is None else d_change]
+                series = [term.view, _ZERO if d_view is None else d_view, alpha[part]]
+                out = self.columns[part, index]
+                if backward:
+                    changes = [change.transpose(1, 0, 2)[..., ::-1] for change in changes]
+                    series, out = [each[::-1] for each in series], out[::-1]
+                state = self._states.setdefault((number, index, backward), np.zeros((2, size)))
+                tangent(size, self._unrolled)(*changes, *series, backward, state, out)
