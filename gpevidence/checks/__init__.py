@@ -7,7 +7,9 @@ from gpevidence.checks.arrays import (
     as_queries,
     as_row_values,
     column_names,
+    is_repeated,
     read_only,
+    repeated,
 )
 from gpevidence.checks.errors import NumericalError, TooLargeError
 from gpevidence.checks.immutable import Immutable
@@ -27,6 +29,8 @@ __all__ = [
     "as_queries",
     "as_row_values",
     "column_names",
+    "is_repeated",
     "read_only",
+    "repeated",
     "require_memory",
 ]

@@ -16,6 +16,15 @@ def read_only(array: Array) -> Array:
     return array
 
 
+def repeated(value: float, count: int) -> Array:
+    """One number for every row, in the memory of one."""
+    return read_only(np.ndarray(count, np.float64, np.array([value], np.float64), strides=(0,)))
+
+
+def is_repeated(array: Array) -> bool:
+    return array.strides == (0,) and len(array) > 0
+
+
 def as_numbers(data: Any, name: str) -> Array:
     """Copy to float64, with masked entries as NaN."""
     if hasattr(data, "toarray"):
@@ -99,7 +108,7 @@ def as_row_values(values: ArrayLike, name: str, rows: int, *, signed: bool = Fal
     """One number per row. Unless `signed`, they are sizes, and one may stand for all."""
     array = as_numbers(values, name)
     if array.ndim == 0 and (rows == 1 or not signed):
-        array = np.full(rows, array)
+        array = repeated(float(array), rows)
     if array.shape[1:] not in ((), (1,)) or array.ndim == 0:
         raise ValueError(f"{name} has shape {array.shape}. Give one number for each row of X.")
     if len(array) != rows:

@@ -53,10 +53,19 @@ def _snapped(values: Array, tolerance: float) -> Array:
     return distinct[first][np.cumsum(first) - 1][index]
 
 
+def _sorted_by(keys: tuple[Array, ...]) -> Array:
+    """As `np.lexsort`, but reading the other keys only for rows that tie in the last."""
+    order = keys[-1].argsort(kind="stable")
+    same = np.diff(keys[-1][order]) == 0
+    tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
+    order[tied] = order[tied][np.lexsort([key[order[tied]] for key in keys])]
+    return order
+
+
 def find_repeats(X: Array, y: Array, y_error: Array, weights: Array) -> Repeats:
     inputs = np.array([_snapped(column, _SAME_INPUT) for column in X.T])
     outputs = _snapped(y, _SAME_OUTPUT)
-    order = np.lexsort((y, *X.T, -weights, y_error, outputs, *inputs[::-1]))
+    order = _sorted_by((y, *X.T, -weights, y_error, outputs, *inputs[::-1]))
     X, inputs, y, y_error = X[order], inputs[:, order], outputs[order], y_error[order]
     new_input = np.r_[True, (inputs[:, 1:] != inputs[:, :-1]).any(axis=0)]
     new_value = new_input | np.r_[True, y[1:] != y[:-1]]

@@ -101,7 +101,7 @@ class MarginalLikelihood(Generic[F]):
         self.trend = Trend(structure.mean, rows.X, rows.y)
         integrates = mean_prior and self.solved.any()
         self._prior = self.trend.prior(*mean_prior) if mean_prior and integrates else None
-        self._columns = np.asfortranarray(np.column_stack([self.trend.residual, self.trend.H]))
+        self._columns = self.trend.columns
 
     def solve(self, values: Array, rough: bool = False) -> Solution[F]:
         structure = self.structure

@@ -36,12 +36,15 @@ class Trend:
         if self._sloped:
             _, sizes, axes = svd(self._standard(X) / np.sqrt(len(X)), full_matrices=False)
             self._rotation = (axes.T / np.where(sizes > 0, sizes, 1))[:, sizes > 1e-9]
-        self.H = self.basis(X)
+        # Side by side, as a solver takes them: what least squares leaves of y, and the basis.
+        self.columns = np.empty((len(y), 1 + self._rotation.shape[1]), order="F")
+        self.residual, self.H = self.columns[:, 0], self.columns[:, 1:]
+        self.H[:] = self.basis(X)
         self.has_spare_rows = len(y) > self.H.shape[1]
         # The ordinary least squares fit is taken out first, so that an offset costs no digits.
         self._offset = y[0] * self._constant
         self._rough = np.einsum("ij,i", self.H, y - self._offset) / len(y)
-        self.residual = y - self._offset - np.einsum("ij,j", self.H, self._rough)
+        self.residual[:] = y - self._offset - np.einsum("ij,j", self.H, self._rough)
 
     def _standard(self, X: Array) -> Array:
         standard = np.ones((len(X), self._constant + self._sloped))

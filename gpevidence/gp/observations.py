@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, as_choice, as_inputs, as_row_values, column_names
+from gpevidence.checks import (
+    Array,
+    as_choice,
+    as_inputs,
+    as_row_values,
+    column_names,
+    is_repeated,
+    repeated,
+)
 from gpevidence.gp.copies import find_repeats
 
 # Variances go as the square of a spread, and the search needs room below them.
@@ -20,9 +28,18 @@ class Rows(NamedTuple):
 
     def take(self, rows: Array) -> "Rows":
         # Column-major, since kernels work on X a column at a time.
-        return Rows(*(np.asfortranarray(column[rows]) for column in self))
+        return Rows(
+            *(
+                repeated(column[0], len(rows))
+                if is_repeated(column)
+                else np.asfortranarray(column[rows])
+                for column in self
+            )
+        )
 
     def noise(self, variance: float) -> Array:
+        if is_repeated(self.weights) and is_repeated(self.y_error):
+            return repeated(variance / self.weights[0] + self.y_error[0] ** 2, len(self.y))
         return variance / self.weights + self.y_error**2
 
 
@@ -66,12 +83,14 @@ class Observations:
         if not len(used):
             raise ValueError("weights are all zero, which leaves no rows. Give some a weight.")
 
-        rows = given.take(used)
+        rows = given if len(used) == n else given.take(used)
         repeats = find_repeats(*rows)
         order = repeats.order
         merge = copies == "merge" or (copies == "auto" and repeats.are_copies)
         first = repeats.twin == np.arange(len(used))
         kept = order[first[order]] if merge else order
+        # Inputs that are nearly the same were sorted by y, and a series needs them in order.
+        kept = kept[rows.X[kept, 0].argsort(kind="stable")]
         self.rows = rows.take(kept)
         self.place = np.full(n, -1)
         self.place[used[kept]] = np.arange(len(kept))

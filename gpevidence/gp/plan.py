@@ -1,7 +1,7 @@
 """How a Gaussian process's search spends its effort, so as to need few steps on all the rows.
 
 Starts are tried on a small subsample, then refined on all rows cut into independent clusters, and
-finished on the exact likelihood.
+finished on the exact likelihood. A solver of linear cost climbs through ever larger subsamples.
 """
 
 from functools import partial
@@ -13,17 +13,18 @@ from gpevidence.checks import Array
 from gpevidence.gp import rivals
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
+from gpevidence.gp.subsamples import GROWTH, series_subsamples, subsample
 from gpevidence.kernels import Spherical, Stationary
 from gpevidence.kernels.binding import Binding
-from gpevidence.kernels.survey import standardised
 from gpevidence.model import Mode, Plan, Rung
 from gpevidence.solvers import Linearisable
 from gpevidence.solvers.clusters import Clusters
 
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 60, 6
 _CLUSTER_ROWS, _MOST_CLUSTERS, _FEWEST_ROWS_CLUSTERED = 200, 8, 450
-_CLUMPS = 4
 _MOST_ROWS_RETRIED = 1000
+# For a solver of linear cost.
+_FEWEST_IN_SERIES, _MOST_RETRIED_IN_SERIES = 250, 30_000
 
 
 def is_plain(binding: Binding) -> bool:
@@ -39,7 +40,10 @@ def plan_search(
 ) -> Plan:
     n, layout, plain = len(rows.y), structure.layout, is_plain(binding)
     # Precision is nearly free on few rows. On many, the step that is left is taken unseen.
-    tolerance = min(0.03, 1e-6 * max(1, n / (120 if plain else 350)) ** 8)
+    linear = structure.solver.linear
+    most_retried = _MOST_RETRIED_IN_SERIES if linear else _MOST_ROWS_RETRIED
+    cheap = (120 if plain else 350) * most_retried / _MOST_ROWS_RETRIED
+    tolerance = min(0.03, 1e-6 * max(1, n / cheap) ** 8)
 
     def likelihood(rows: Rows, clusters: int, near: Array) -> MarginalLikelihood[Linearisable]:
         kernel = structure.kernel_at(near)
@@ -57,8 +61,10 @@ def plan_search(
         return rivals.finer(own, binding, rng, best) + [layout.start] * bool(stated)
 
     def at_the_end(own: Any, best: Array) -> list[Array]:
-        starts = [] if clusters > 1 else on_first_seeing_every_row(own, best)
-        if n > _MOST_ROWS_RETRIED:
+        many = len(own.rows.y) > most_retried
+        seen = clusters > 1 or (linear and many and mode == "search")
+        starts = [] if seen else on_first_seeing_every_row(own, best)
+        if many:
             return starts
         if mode == "warm":
             revived = rivals.revived(structure, binding, best, longest=30)
@@ -77,13 +83,17 @@ def plan_search(
     starts = 2 if plain else min(4 + kernel_values // 2, 12)
     fewest = max(_FEWEST_ROWS, _ROWS_PER_PARAMETER * kernel_values) * (1 if plain else 2)
     size, rungs = n, []
-    while size // 3 >= fewest:
+    while size // 3 >= fewest and not linear:
         size //= 3
-    if size < n:
+    if linear:
+        for part in series_subsamples(rows, binding, max(_FEWEST_IN_SERIES, fewest), rng):
+            rungs.append(Rung(partial(likelihood, part, 1), len(part.y), starts, at_the_end))
+            starts = 1 if plain or len(part.y) * GROWTH > most_retried else 3
+    elif size < n:
         part = rows.take(subsample(rows.X, size, rng))
         rungs.append(Rung(partial(likelihood, part, 1), size, 1 if plain else starts))
         starts = 1 if plain else 3
-    if n >= _FEWEST_ROWS_CLUSTERED:
+    if n >= _FEWEST_ROWS_CLUSTERED and not linear:
         clusters = min(_MOST_CLUSTERS, round(n / _CLUSTER_ROWS))
         clustered = partial(likelihood, rows, clusters)
         rungs.append(Rung(clustered, n // clusters, starts, on_first_seeing_every_row))
@@ -93,20 +103,3 @@ def plan_search(
     repair = partial(rivals.revived, structure, binding, longest=np.inf)
     rungs[1:] = [rung._replace(repair=repair) for rung in rungs[1:]]
     return Plan(rungs, tolerance)
-
-
-def subsample(X: Array, size: int, rng: np.random.Generator) -> Array:
-    """Half the rows drawn at random, and half in clumps of neighbours.
-
-    Random rows alone are too far apart to show a short lengthscale or a fast cycle, and clumps
-    alone show no long one.
-    """
-    chosen, order = np.zeros(len(X), bool), rng.permutation(len(X))
-    scaled, _ = standardised(X)
-    for centre in order[:_CLUMPS]:
-        # Rounded, so that the units of X cannot break a tie between rows of a grid.
-        distances = np.square(scaled - scaled[centre]).sum(axis=1).astype(np.float32)
-        distances[chosen] = np.inf
-        chosen[distances.argsort(kind="stable")[: size // (2 * _CLUMPS)]] = True
-    chosen[order[~chosen[order]][: size - chosen.sum()]] = True
-    return np.flatnonzero(chosen)

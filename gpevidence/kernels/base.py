@@ -114,6 +114,11 @@ class Kernel(Immutable, ABC):
         """The columns that it acts on, once it has met an X of this width."""
         return np.arange(width) if self._indices is None else self._indices
 
+    def used_columns(self, width: int) -> set[int]:
+        """Those that any of its formulas reads."""
+        leaves = (node for node in self.walk() if not (node.parts or node.ignores_inputs))
+        return {column for leaf in leaves for column in leaf.positions(width)}
+
     def walk(self) -> Iterator["Kernel"]:
         """Every node from left to right, each after its parts: the order of the parameters."""
         for part in self.parts:

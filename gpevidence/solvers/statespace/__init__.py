@@ -21,14 +21,9 @@ def obstacle(kernel: Kernel, width: int) -> str:
         if not node.is_markov:
             name = type(node).__name__
             return f"{name}{f' with nu={node.nu:g}' if hasattr(node, 'nu') else ''} has none"
-    if len(columns := _columns(kernel, width)) > 1:
+    if len(columns := kernel.used_columns(width)) > 1:
         return f"{kernel} acts on {len(columns)} columns, and only a kernel on one can have it"
     return ""
-
-
-def _columns(kernel: Kernel, width: int) -> set[int]:
-    leaves = (node for node in kernel.walk() if not (node.parts or node.ignores_inputs))
-    return {column for leaf in leaves for column in leaf.positions(width)}
 
 
 class Kalman(Solver):
@@ -48,7 +43,7 @@ class Kalman(Solver):
         return min(MOST_STATES, math.inf if self._asked else rows / _ROWS_PER_STATE)
 
     def prepare(self, X: Array, kernel: Kernel) -> Prepared:
-        return _Series(self, X, min(_columns(kernel, X.shape[1]), default=0))
+        return _Series(self, X, min(kernel.used_columns(X.shape[1]), default=0))
 
 
 class _Series(Prepared):
