@@ -6,7 +6,7 @@ from gpevidence import kernels, models
 from gpevidence.checks import NumericalError, TooLargeError
 from gpevidence.gp import GP, GPFit
 from gpevidence.kernels import check_kernel
-from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, compare
+from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profile, compare
 from gpevidence.parameters import Parameter
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ __all__ = [
     "NumericalError",
     "Parameter",
     "Prediction",
+    "Profile",
     "TooLargeError",
     "check_kernel",
     "compare",

@@ -83,6 +83,17 @@ def as_inputs(X: ArrayLike, name: str = "X") -> Array:
     return read_only(array.reshape(len(array), -1))
 
 
+def as_series(y: ArrayLike) -> Array:
+    """A number or a row of numbers for each step, where NaN is a missing value."""
+    array = as_numbers(y, "y")
+    if array.ndim not in (1, 2):
+        raise ValueError(f"y has shape {array.shape}. Give a row for each step.")
+    if np.isnan(array).all():
+        raise ValueError("y has no observed values. Give at least one.")
+    _require_finite(np.where(np.isnan(array), 0, array), "y")
+    return read_only(array)
+
+
 def as_queries(X: Any, columns: int, names: tuple[str, ...] | None = None) -> Array:
     """New inputs to match the training inputs. A frame's columns are matched by name."""
     if names and getattr(X, "ndim", 2) == 1 and hasattr(X, "iloc") and len(names) > 1:

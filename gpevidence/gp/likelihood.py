@@ -63,9 +63,13 @@ class Solution(Generic[F]):
     occam: float
 
     @property
+    def mixture(self) -> Array:
+        return np.concatenate([[1.0], -self.correction])[:, None]
+
+    @property
     def residual(self) -> Array:
         """r, as a column."""
-        return matmul(self.columns, np.concatenate([[1.0], -self.correction])[:, None])
+        return matmul(self.columns, self.mixture)
 
     def root(self) -> Array:
         """A square root of the covariance of the mean's coefficients."""
@@ -160,10 +164,11 @@ class MarginalLikelihood(Generic[F]):
             structure.mean_entries,
         )
         root = math.sqrt(scale)
-        R = solution.residual / root
+        mixture = solution.mixture / root
         if self._prior is not None:  # the mean's uncertainty pulls as more residuals would
-            R = np.column_stack([R, matmul(self.trend.H, solution.root())])
-        pulled = factor.pullback(R, directions=curvature)
+            spread = solution.root()
+            mixture = np.column_stack([mixture, np.vstack([0 * spread[0], spread])])
+        pulled = factor.pullback(solution.columns, mixture, directions=curvature)
         gradient = pulled.kernel @ selection
         gradient[noise] += np.sum(pulled.noise / weights)
         if not self._solve_mean:

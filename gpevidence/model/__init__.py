@@ -7,6 +7,7 @@ from gpevidence.model.evidence import Evidence
 from gpevidence.model.fit import Fit
 from gpevidence.model.integrand import Integrand
 from gpevidence.model.prediction import Prediction
+from gpevidence.model.profile import Profile
 
 __all__ = [
     "Comparison",
@@ -21,6 +22,7 @@ __all__ = [
     "Model",
     "Plan",
     "Prediction",
+    "Profile",
     "Rung",
     "compare",
 ]

@@ -24,7 +24,15 @@ FitType = TypeVar("FitType", bound=Fit)
 
 # For each descent this many starts are drawn, and the best taken: a value costs little.
 _DRAWS_PER_START = 4
-_ONLY_ON_FITS = ("predict", "sample", "loo", "parameters", "log_marginal_likelihood")
+_ONLY_ON_FITS = (
+    "predict",
+    "sample",
+    "loo",
+    "profile",
+    "forecast",
+    "parameters",
+    "log_marginal_likelihood",
+)
 
 
 class Fingerprint(NamedTuple):

@@ -1,6 +1,6 @@
 """A likelihood and its priors, as a function of the optimiser's coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -35,11 +35,15 @@ class Likelihood(Protocol):
 
 class Energy:
     """−log likelihood − log prior. Coordinates are the logs of positive values, and real values
-    in units of their plausible range."""
+    in units of their plausible range. Fixed and `held` entries stay at `values`."""
 
-    def __init__(self, likelihood: Likelihood, layout: Layout, values: Array) -> None:
+    def __init__(
+        self, likelihood: Likelihood, layout: Layout, values: Array, held: Sequence[int] = ()
+    ) -> None:
         self.likelihood, self.layout, self._values = likelihood, layout, values
-        self.searched = np.flatnonzero(layout.free & ~likelihood.solved)
+        self._moves = layout.free.copy()
+        self._moves[list(held)] = False
+        self.searched = np.flatnonzero(self._moves & ~likelihood.solved)
         self._grid = np.ix_(self.searched, self.searched)
         self._positive = layout.positive[self.searched]
         self._all_positive = bool(self._positive.all())
@@ -69,7 +73,7 @@ class Energy:
     def inside(self, point: Array) -> Array:
         """`values`, exactly within the limits, which a round trip through logs is not."""
         values = self.values(point)
-        return np.where(self.layout.free, values.clip(self.layout.low, self.layout.high), values)
+        return np.where(self._moves, values.clip(self.layout.low, self.layout.high), values)
 
     def stretch(self, values: Array) -> Array:
         return np.where(self.layout.positive, values, self._unit)

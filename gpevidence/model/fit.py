@@ -10,6 +10,7 @@ import numpy as np
 from gpevidence.checks import Array, Immutable
 from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy
+from gpevidence.model.profile import Profile
 from gpevidence.model.table import WIDTH, format_table
 from gpevidence.model.uncertainty import variances
 from gpevidence.parameters import Slot
@@ -92,6 +93,18 @@ class Fit(Immutable):
         assert self._search is not None and self._search.best.curvature is not None
         estimate, held = self._search.best.curvature, self._limits != 0
         return variances(self._energy, self._values, held, estimate, self._hessian_is_cheap)
+
+    def profile(
+        self, *names: str, values: Any = None, points: int = 21, others: str = "optimised"
+    ) -> Profile:
+        """The energy along one or two parameters, named as in the summary.
+
+        Args:
+            values: Where to take it: an array, or one for each of two names. By default there are
+                so many `points`, over three standard errors on each side of this fit.
+            others: Whether the other parameters are "optimised" at each point, or "held".
+        """
+        return Profile(self, names, values, points, others)
 
     def _table(self) -> Iterator[tuple[str, str, str, str]]:
         for slot, index, label in self.model._labels():

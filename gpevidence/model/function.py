@@ -12,8 +12,8 @@ from gpevidence.model.base import Fingerprint, Mode, Model, Plan, Rung
 from gpevidence.model.energy import LogLikelihood
 from gpevidence.model.fit import Fit
 from gpevidence.model.integrand import Integrand
-from gpevidence.parameters import Guide, Layout, Parameter, Request, Value, checked_value
-from gpevidence.parameters.priors import check_proper
+from gpevidence.parameters import Layout, Value
+from gpevidence.parameters.named import named_requests
 
 _STARTS = 8
 _ARITHMETIC = (ArithmeticError, np.linalg.LinAlgError)
@@ -32,12 +32,7 @@ class FunctionModel(Model[Fit]):
     ) -> None:
         if not callable(log_likelihood):
             raise TypeError(f"log_likelihood is {log_likelihood!r}. Give a function.")
-        if not isinstance(parameters, Mapping):
-            raise TypeError(
-                'parameters must be a dict, as in {"a": Parameter(prior=stats.norm())}.'
-            )
-        with np.errstate(all="ignore"):  # a vague prior's quantiles overflow
-            self._layout = Layout(_request(name, value) for name, value in parameters.items())
+        self._layout = Layout(named_requests(parameters))
         self._function = _Function(
             log_likelihood, gradient, vectorized, self._layout, list(parameters)
         )
@@ -59,34 +54,6 @@ class FunctionModel(Model[Fit]):
 
     def _title(self) -> str:
         return f"Model of {getattr(self._function.function, '__name__', 'a function')}"
-
-
-def _request(name: str, value: Value) -> Request:
-    """With no data to go by, the prior, the bounds or else the value itself sets the scale."""
-    value = checked_value(value, name, positive=False)
-    given = value if isinstance(value, Parameter) else Parameter(value)
-    low, high = given.support
-    positive = bool(np.all(low >= 0) and np.all(high == np.inf) and np.all(given.value != 0))
-    if given.prior is not None:
-        check_proper(given.prior, name)
-        start, span = given.prior.ppf(0.5), (given.prior.ppf(0.05), given.prior.ppf(0.95))
-    elif np.all(np.isfinite(high - low)):
-        start, span = (low + high) / 2, (low, high)
-    else:
-        start = np.clip(0.0, low + np.maximum(np.abs(np.nan_to_num(low, neginf=0)), 1), np.inf)
-        start = np.minimum(start, high - 1) if given.value is None else given.value
-        reach = np.where(start, np.abs(start), 1.0)
-        span = (start / 3, start * 3) if positive else (start - reach, start + reach)
-    shape = np.broadcast_shapes(
-        *map(np.shape, (start, low, high, 0 if given.value is None else given.value))
-    )
-    if positive:
-        start, span = (
-            np.clip(start, 1e-100, 1e100),
-            (np.clip(span[0], 1e-100, 1e99), np.clip(span[1], 1e-99, 1e100)),
-        )
-    limits = (1e-30 * span[0], 1e30 * span[1]) if positive else (-np.inf, np.inf)
-    return Request(name, given, Guide(np.broadcast_to(start, shape), span, limits, positive))
 
 
 class _Function:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable, as_numbers, as_row_values
+from gpevidence.checks import Array, Immutable, as_inputs, as_numbers, as_row_values
 
 
 class Prediction(Immutable):
@@ -58,7 +58,11 @@ class Prediction(Immutable):
 
     def log_density(self, y: ArrayLike) -> Array:
         """The log density of each row's observation."""
-        misfit = as_row_values(y, "y", len(self.mean), signed=True) - self.mean
+        if self.mean.ndim == 1:
+            y = as_row_values(y, "y", len(self.mean), signed=True)
+        elif (y := as_inputs(y, "y")).shape != self.mean.shape:
+            raise ValueError(f"y has shape {y.shape}. Give it the mean's, {self.mean.shape}.")
+        misfit = y - self.mean
         std = np.maximum(self.std, np.finfo(float).tiny)
         with np.errstate(over="ignore"):
             return -0.5 * (misfit / std) ** 2 - np.log(std) - 0.5 * np.log(2 * np.pi)

@@ -2,5 +2,6 @@
 
 from gpevidence.models.linear import Linear, LinearFit
 from gpevidence.models.normal_gamma import NormalGamma
+from gpevidence.models.statespace import States, StateSpace, StateSpaceFit, System
 
-__all__ = ["Linear", "LinearFit", "NormalGamma"]
+__all__ = ["Linear", "LinearFit", "NormalGamma", "StateSpace", "StateSpaceFit", "States", "System"]

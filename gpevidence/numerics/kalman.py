@@ -107,7 +107,7 @@ def run_filter(stretch: Stretch, start: Moments, keep: bool = False) -> Filtered
     gains = np.empty((*kept, d))
     system = change, shocks, drift, view, noise, data
     run = _recursions().forward(pattern.compiled)
-    run(*pattern.arrays, *system, *end, innovations, variances, *history, gains)
+    run(pattern.arrays, *system, *end, innovations, variances, *history, gains)
     return Filtered(end, innovations, variances, history, gains)
 
 
@@ -126,7 +126,7 @@ def run_smoother(
     later = Moments(np.empty((kept, columns, d)), np.empty((kept, d, d)))
     known = stretch.change, stretch.view, innovations, variances, *history, gains
     run = _recursions().backward(pattern.compiled)
-    run(*pattern.arrays, *known, *start, *results, *slopes, *later)
+    run(pattern.arrays, *known, *start, *results, *slopes, *later)
     return Smoothed(start, *results, slopes[0], slopes[1], slopes[2], slopes[3], later)
 
 
@@ -172,6 +172,13 @@ class Sweep:
             checkpoints.append(Moments(means, filtered.end.covariance))
             yield part, stretch, filtered
         self.checkpoints = checkpoints
+
+    def resume(self, checkpoints: list[Moments], mixture: Array) -> None:
+        """Spare the forward pass, given one over columns of which these are a mixture."""
+        self.checkpoints = []
+        for means, covariance in checkpoints:
+            live = mixture if len(means) == len(mixture) else mixture[: len(means), : len(means)]
+            self.checkpoints.append(Moments(live.T @ means, covariance))
 
     def backward(self, keep: bool = False) -> Iterator[tuple[slice, Stretch, Filtered, Smoothed]]:
         if len(self.checkpoints) < len(self.parts):

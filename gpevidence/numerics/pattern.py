@@ -13,12 +13,14 @@ Indices = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Pattern:
-    """
+    """The places of a system's entries, in the order in which its arrays give them.
+
     Attributes:
         rows, columns: The entries of the change E.
         seen: The states that are observed.
         restored: For each state, 1 if the step restores it to unit variance, else 0.
         shock_rows, shock_columns: The entries of the shocks' covariance Q.
+        outputs: How many are observed at each step.
         unrolled: Whether the work ahead is worth compiling the recursions for this pattern.
     """
 
@@ -28,6 +30,7 @@ class Pattern:
     restored: Indices = ()
     shock_rows: Indices = ()
     shock_columns: Indices = ()
+    outputs: int = 1
     unrolled: bool = False
 
     @property
@@ -42,7 +45,8 @@ class Pattern:
 
     @cached_property
     def compiled(self) -> "Pattern":
-        """As much of it as is compiled in."""
-        if not self.unrolled or self.size > MOST_UNROLLED:
-            return Pattern()
-        return Pattern(self.rows, self.columns, self.seen, (0,) * self.size)
+        """Itself if it is compiled in, else the empty pattern."""
+        return self if self.unrolled and self.size <= MOST_UNROLLED else _ANY
+
+
+_ANY = Pattern()

@@ -20,7 +20,7 @@ from gpevidence.numerics.pattern import MOST_UNROLLED, Pattern
 # Not all of fastmath: an infinite noise marks a missing value.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "nsz", "reassoc"}, "error_model": "numpy"}
 _inline: Callable[[Callable[..., Any]], Any] = njit(inline="always", **_OPTIONS)
-_PATTERN = [types.Array(types.uint32, 1, "C", readonly=True)] * 6
+_PATTERN = types.UniTuple(types.Array(types.uint32, 1, "C", readonly=True), 6)
 
 
 def _given(*ranks: int) -> list[Any]:
@@ -85,6 +85,15 @@ def _add_product(out: Array, rows: Array, columns: Array, E: Array, k: int, X: A
 
 
 @_inline
+def _move(v: Array, spare: Array, rows: Array, columns: Array, E: Array, k: int, d: int) -> None:
+    """v += E·v."""
+    for i in range(d):
+        spare[i] = v[i]
+    for e in range(len(rows)):
+        v[rows[e]] += E[e, k] * spare[columns[e]]
+
+
+@_inline
 def _transport(
     P: Array, D: Array, W: Array, rows: Array, columns: Array, E: Array, k: int, d: int
 ) -> None:
@@ -106,15 +115,10 @@ def _transport(
 @cache
 def forward(fixed: Pattern) -> Any:
     """The filter, with this pattern compiled in unless it is empty."""
-    size, (known_rows, known_columns, known_seen, *_) = fixed.size, fixed.arrays
+    size, known_outputs, known = fixed.size, fixed.outputs, fixed.arrays
 
     def run_filter(
-        any_rows: Array,
-        any_columns: Array,
-        any_seen: Array,
-        restored: Array,
-        shock_rows: Array,
-        shock_columns: Array,
+        pattern: tuple[Array, ...],
         change: Array,
         shocks: Array,
         drift: Array,
@@ -130,13 +134,14 @@ def forward(fixed: Pattern) -> Any:
         kept_gains: Array,
     ) -> None:
         d = size if size else len(covariance)
-        rows, columns = (known_rows, known_columns) if size else (any_rows, any_columns)
-        seen = known_seen if size else any_seen
+        rows, columns, seen, restored, shock_rows, shock_columns = known if size else pattern
+        outputs = known_outputs if size else len(variances)
         P, D, W = _scratch(size, (d, d)), _scratch(size, (d, d)), _scratch(size, (d, d))
-        h, Ph, x = _scratch(size, len(seen)), _scratch(size, d), _scratch(size, d)
+        h, Ph = _scratch(size, len(seen)), _scratch(size, d)
+        mean, x = _scratch(size, d), _scratch(size, d)
         _copy(P, covariance, d)
         for k in range(data.shape[2]):
-            for o in range(data.shape[1]):
+            for o in range(outputs):
                 for s in range(len(seen)):
                     h[s] = view[o, s, _at(view, k)]
                 for i in range(d):
@@ -147,46 +152,47 @@ def forward(fixed: Pattern) -> Any:
                 for s in range(len(seen)):
                     S += h[s] * Ph[seen[s]]
                 variances[o, k], precision = S, 1 / S
-                for i in range(d):
-                    for j in range(d):
-                        P[i, j] -= Ph[i] * Ph[j] * precision
                 for c in range(len(m)):
                     v = data[c, o, k] if c < len(data) else 0.0
                     for s in range(len(seen)):
                         v -= h[s] * m[c, seen[s]]
                     innovations[c, o, k] = v
-                    for i in range(d):
-                        m[c, i] += Ph[i] * precision * v
                 if len(kept_P):
                     for i in range(d):
                         kept_gains[k, o, i] = Ph[i] * precision
                         for j in range(d):
-                            kept_P[k, o, i, j] = P[i, j]
+                            kept_P[k, o, i, j] = P[i, j] - Ph[i] * Ph[j] * precision
                     for c in range(len(m)):
                         for i in range(d):
-                            kept_m[k, o, c, i] = m[c, i]
+                            kept_m[k, o, c, i] = m[c, i] + Ph[i] * precision * innovations[c, o, k]
 
-            now = _at(change, k)
-            _copy(D, P, d)
-            for i in range(d):
-                D[i, i] -= restored[i]
-            _transport(P, D, W, rows, columns, change, now, d)
-            if len(shocks):  # by way of memory, as these places are not compiled in
-                _copy(covariance, P, d)
-                for e in range(len(shocks)):
-                    covariance[shock_rows[e], shock_columns[e]] += shocks[e, _at(shocks, k)]
-                _copy(P, covariance, d)
-            for c in range(len(m)):
+                # The move goes ahead of the step's last update, so as not to wait for 1/S.
+                moves, now = o == outputs - 1, _at(change, k)
+                if moves:
+                    _copy(D, P, d)
+                    for i in range(d):
+                        D[i, i] -= restored[i]
+                    _transport(P, D, W, rows, columns, change, now, d)
+                    _move(Ph, x, rows, columns, change, now, d)
+                    for e in range(len(shock_rows)):
+                        P[shock_rows[e], shock_columns[e]] += shocks[e, _at(shocks, k)]
                 for i in range(d):
-                    x[i] = drift[c, i, _at(drift, k)] if c < len(drift) else 0.0
-                for e in range(len(rows)):
-                    x[rows[e]] += change[e, now] * m[c, columns[e]]
-                for i in range(d):
-                    m[c, i] += x[i]
+                    for j in range(d):
+                        P[i, j] -= Ph[i] * Ph[j] * precision
+                for c in range(len(m)):
+                    for i in range(d):
+                        mean[i] = m[c, i]
+                    if moves:
+                        _move(mean, x, rows, columns, change, now, d)
+                    if moves and c < len(drift):
+                        for i in range(d):
+                            mean[i] += drift[c, i, _at(drift, k)]
+                    for i in range(d):
+                        m[c, i] = mean[i] + Ph[i] * precision * innovations[c, o, k]
         _copy(covariance, P, d)
 
     return _compile(
-        run_filter, [*_PATTERN, *_given(2, 2, 3, 3, 2, 3), *_written(2, 2, 3, 2, 4, 4, 3)], fixed
+        run_filter, [_PATTERN, *_given(2, 2, 3, 3, 2, 3), *_written(2, 2, 3, 2, 4, 4, 3)], fixed
     )
 
 
@@ -196,15 +202,10 @@ def backward(fixed: Pattern) -> Any:
 
     The log likelihood's slope in a predicted mean is r, and in its covariance ½(rrᵀ − N).
     """
-    size, (known_rows, known_columns, known_seen, *_) = fixed.size, fixed.arrays
+    size, known_outputs, known = fixed.size, fixed.outputs, fixed.arrays
 
     def run_smoother(
-        any_rows: Array,
-        any_columns: Array,
-        any_seen: Array,
-        restored: Array,
-        shock_rows: Array,
-        shock_columns: Array,
+        pattern: tuple[Array, ...],
         change: Array,
         view: Array,
         innovations: Array,
@@ -224,22 +225,20 @@ def backward(fixed: Pattern) -> Any:
         kept_N: Array,
     ) -> None:
         d = size if size else len(information)
-        rows, columns = (known_rows, known_columns) if size else (any_rows, any_columns)
-        seen = known_seen if size else any_seen
+        rows, columns, seen, restored, shock_rows, shock_columns = known if size else pattern
+        outputs = known_outputs if size else len(variances)
         N, NA, W = _scratch(size, (d, d)), _scratch(size, (d, d)), _scratch(size, (d, d))
         D, pull = _scratch(size, (d, d)), _scratch(size, len(rows))
         before, x, u = _scratch(size, d), _scratch(size, d), _scratch(size, d)
-        last = len(variances) - 1
+        last = outputs - 1
         _copy(N, information, d)
         for k in range(variances.shape[1] - 1, -1, -1):
-            if len(to_shocks):
-                _copy(information, N, d)
-                for e in range(len(to_shocks)):
-                    i, j = shock_rows[e], shock_columns[e]
-                    total = -information[i, j]
-                    for c in range(len(r)):
-                        total += r[c, i] * r[c, j]
-                    to_shocks[e, _at(to_shocks, k)] += 0.5 * total
+            now = _at(to_shocks, k)
+            for e in range(len(shock_rows)):
+                to_shocks[e, now] -= 0.5 * N[shock_rows[e], shock_columns[e]]
+            for c in range(len(r)):
+                for e in range(len(shock_rows)):
+                    to_shocks[e, now] += 0.5 * r[c, shock_rows[e]] * r[c, shock_columns[e]]
             for c in range(len(to_drift)):
                 for i in range(d):
                     to_drift[c, i, _at(to_drift, k)] += r[c, i]
@@ -252,15 +251,14 @@ def backward(fixed: Pattern) -> Any:
             _copy(NA, N, d)
             _transport(N, NA, W, columns, rows, change, now, d)
             for e in range(len(rows)):
-                total = 0.0
-                for j in range(d):
-                    total -= NA[rows[e], j] * D[columns[e], j]
-                pull[e] = total
+                pull[e] = 0
+            for j in range(d):
+                for e in range(len(rows)):
+                    pull[e] -= NA[rows[e], j] * D[columns[e], j]
             for c in range(len(r)):
                 for i in range(d):
                     before[i] = r[c, i]
-                for e in range(len(rows)):
-                    before[columns[e]] += change[e, now] * r[c, rows[e]]
+                _move(before, x, columns, rows, change, now, d)
                 for i in range(d):
                     total = m[k, last, c, i]
                     for j in range(d):
@@ -317,7 +315,7 @@ def backward(fixed: Pattern) -> Any:
                         N[j, seen[s]] -= view[o, s, now] * u[j]
         _copy(information, N, d)
 
-    arguments = [*_PATTERN, *_given(2, 3), *_written(3, 2, 4, 4, 3, 2, 2, 3, 2, 2, 2, 3, 3)]
+    arguments = [_PATTERN, *_given(2, 3), *_written(3, 2, 4, 4, 3, 2, 2, 3, 2, 2, 2, 3, 3)]
     return _compile(run_smoother, [*arguments, *_written(3, 3)], fixed)
 
 

@@ -82,7 +82,8 @@ class Linearisable(ABC):
         return matmul(B.T, self.solve(B))
 
     @abstractmethod
-    def pullback(self, R: Array, *, directions: bool = False) -> Gradient: ...
+    def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
+        """For R = B·mixture. A solver may go on from its work on `gram(B)`."""
 
 
 class Factor(Linearisable):

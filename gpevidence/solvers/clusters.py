@@ -59,8 +59,10 @@ class _BlockDiagonal(Linearisable):
     def solve(self, B: Array) -> Array:
         return np.concatenate([factor.solve(B[rows]) for rows, factor in self._each])[self._back]
 
-    def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
-        parts = [factor.pullback(R[rows], directions=directions) for rows, factor in self._each]
+    def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
+        parts = [
+            factor.pullback(B[rows], mixture, directions=directions) for rows, factor in self._each
+        ]
         alpha, kernel, noise, pushed = zip(*parts, strict=True)
         joined = np.concatenate(pushed)[self._back] if directions else None
         alphas, noises = (np.concatenate(each)[self._back] for each in (alpha, noise))

@@ -145,9 +145,9 @@ class _Cholesky(Factor):
         inverse = invert_lower(self.L.copy("F")).T
         return np.array([row[i:] @ row[i:] for i, row in enumerate(inverse)])
 
-    def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
+    def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
         """Contract W = ½(ααᵀ − K⁻¹), with α = K⁻¹R, against each partial of each tile."""
-        alpha = self.solve(R)
+        alpha = self.solve(matmul(B, mixture))
         if self._inverse is None:
             half = invert_lower(self.L)
             self._inverse = routine(lapack, "lauum", self._dtype)(half, lower=1, overwrite_c=1)[0]
@@ -170,7 +170,7 @@ class _Cholesky(Factor):
                 block = block.linearised()
                 gradient += block.pullback(W)
                 if directions:
-                    pushed = np.zeros((len(R), np.size(gradient))) if pushed is None else pushed
+                    pushed = np.zeros((len(B), np.size(gradient))) if pushed is None else pushed
                     pushed[rows] += block.pushforward(first[columns])
                     if square < W.shape[1]:
                         mirrored = block.transposed().pushforward(first[rows])

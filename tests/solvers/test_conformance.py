@@ -25,7 +25,7 @@ def assert_linearises(factor, X, kernel, K, R, mask=1.0, tolerance=1e-9):
     alpha = inverse @ R
     W = 0.5 * (alpha @ alpha.T - inverse)
     assert factor.logdet == pytest.approx(np.linalg.slogdet(K)[1], rel=tolerance)
-    gradient = factor.pullback(R, directions=True)
+    gradient = factor.pullback(R, np.eye(2), directions=True)
     for got, expected in [
         (factor.solve(R), alpha),
         (factor.gram(R), R.T @ alpha),
@@ -83,11 +83,13 @@ def assert_conforms(kernel, t, new, noise=1e-4, rows=1):
     dense, ours = (s.prepare(X, kernel).factor(kernel, noise) for s in (Dense(), Kalman(rows)))
     R = np.tril(dense.L) @ rng.normal(size=(len(t), 2))
 
+    mixture = rng.normal(size=(2, 3))
+
     def results(factor):
         yield from (factor.logdet, factor.gram(R), factor.solve(R), factor.inverse_diagonal())
         predictor = factor.predict(R)
         yield from (*predictor.moments(new), predictor.means(new[:1]), predictor.covariance(new))
-        alpha, slopes, to_noise, directions = factor.pullback(R, directions=True)
+        alpha, slopes, to_noise, directions = factor.pullback(R, mixture, directions=True)
         sizes = [getattr(node, key) for node in kernel.walk() for key in node.parameter_names]
         yield from (alpha, slopes * sizes, to_noise, directions * sizes)
 

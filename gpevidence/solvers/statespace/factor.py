@@ -9,7 +9,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.kernels.markov import Term
-from gpevidence.numerics.kalman import Smoothed, tangent
+from gpevidence.numerics.kalman import Moments, Smoothed, tangent
 from gpevidence.numerics.linalg import inner, matmul
 from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import EPSILON, Factor, Gradient, Predictor, not_positive_definite
@@ -20,16 +20,18 @@ _ZERO = np.zeros((1,))
 
 
 class _Settled(NamedTuple):
-    """The chain with the least jitter that works."""
+    """The chain with the least jitter that works, and what the pass that found it left."""
 
     chain: Chain
     logdet: float
     rounding: float
+    columns: Array
+    checkpoints: list[Moments]
 
 
 class KalmanFactor(Factor):
     def __init__(self, chain: Chain, jitters: tuple[float, ...]) -> None:
-        self._unsettled, self._jitters = chain, jitters
+        self._unsettled, self._jitters, self._terms = chain, jitters, _LastTerms(chain)
         self._found: _Settled | None = None
 
     def gram(self, B: Array) -> Array:
@@ -42,7 +44,8 @@ class KalmanFactor(Factor):
     def _attempt(self, chain: Chain, B: Array) -> Array | None:
         """The innovations' variances are the pivots of K's Cholesky factor."""
         gram, logdet, errors = np.zeros((B.shape[1],) * 2), 0.0, float(len(B))
-        for _, stretch, (_, innovations, variances, *_) in chain.sweep(B).forward():
+        sweep = chain.sweep(B, self._terms)
+        for _, stretch, (_, innovations, variances, *_) in sweep.forward():
             weights = 1 / variances[0]
             if self._found is None:
                 logdet += np.add.reduce(np.log(variances[0]))
@@ -51,7 +54,9 @@ class KalmanFactor(Factor):
                     return None
                 errors += np.add.reduce(shares)
             gram += matmul(innovations[:, 0] * weights, innovations[:, 0].T)
-        self._found = self._found or _Settled(chain, float(logdet), 0.3 * EPSILON * errors)
+        if self._found is None:
+            rounding = 0.3 * EPSILON * errors
+            self._found = _Settled(chain, float(logdet), rounding, B, sweep.checkpoints)
         return gram
 
     @property
@@ -86,13 +91,16 @@ class KalmanFactor(Factor):
         backward = [smoothed.precisions[0] for _, _, _, smoothed in passes]
         return chain.timeline.unsort(np.concatenate(backward[::-1]))
 
-    def pullback(self, R: Array, *, directions: bool = False) -> Gradient:
+    def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
         chain = self._settled.chain
         count = sum(len(node.parameter_names) for node in chain.kernel.walk())
-        gradient, (alpha, noise), terms = np.zeros(count), np.empty((2, len(R))), _LastTerms(chain)
+        gradient, (alpha, noise), terms = np.zeros(count), np.empty((2, len(B))), self._terms
+        sweep = chain.sweep(matmul(mixture.T, B.T).T, terms)
+        if B is self._settled.columns:
+            sweep.resume(self._settled.checkpoints, mixture)
         pushed = _Pushforward(chain, count * directions)
         with threads_for(1):
-            for part, stretch, _, smoothed in chain.sweep(R, terms).backward():
+            for part, stretch, _, smoothed in sweep.backward():
                 alpha[part], noise[part] = smoothed.alpha[0, 0], smoothed.noise[0]
                 if chain.jitter:
                     pull = noise[part] if stretch.view.shape[-1] > 1 else noise[part].sum()
@@ -116,12 +124,16 @@ class _LastTerms:
     """`Chain.terms_of`, remembering the last."""
 
     def __init__(self, chain: Chain) -> None:
-        self._chain, self._part = chain, slice(0)
+        self._chain = chain
+        self._last: tuple[slice, list[Term]] = slice(0), []
 
     def __call__(self, part: slice) -> list[Term]:
-        if part != self._part:
-            self._part, self._terms = part, self._chain.terms_of(part)
-        return self._terms
+        if part != (last := self._last)[0]:
+            self._last = last = part, self._chain.terms_of(part)
+        return last[1]
+
+    def __reduce__(self) -> tuple[type, tuple[Chain]]:
+        return _LastTerms, (self._chain,)
 
 
 def _contracted(terms: list[Term], smoothed: Smoothed) -> Iterator[tuple[int, float]]:

@@ -1,0 +1,234 @@
+"""A linear system on its data: the likelihood, its slopes, and the states.
+
+Diffuse states are exact (de Jong, 1991). Each has a column of its own through the filter, and its
+starting value is then integrated out under a flat prior, by least squares on the innovations.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.linalg import lapack
+
+from gpevidence.checks import Array, NumericalError
+from gpevidence.models.statespace.system import Matrices
+from gpevidence.numerics.kalman import Moments, Stretch, Sweep, smoothed_moments, stretches
+from gpevidence.numerics.pattern import Pattern
+
+_FEWEST_STEPS_UNROLLED = 20_000
+# A diffuse direction is unknown while its column is this nearly a mixture of the others.
+_UNDETERMINED = 1e-6
+
+
+class Series:
+    """y by output and step, with zeros where it is missing, and there an infinite `gaps`."""
+
+    def __init__(self, y: Array) -> None:
+        self.given, missing = y, np.isnan(y.T)
+        self.values = np.ascontiguousarray(np.where(missing, 0.0, y.T))
+        self.gaps = np.where(missing, np.inf, 0.0) if missing.any() else np.zeros((y.shape[1], 1))
+        self.outputs, self.steps = self.values.shape
+        self.count, self.largest = y.size - int(missing.sum()), np.abs(self.values).max(axis=1)
+
+
+def pattern_of(systems: list[Matrices], series: Series) -> Pattern:
+    """It covers the nonzeros of them all."""
+    first = systems[0]
+    stacks = (
+        first.transition != _identity(len(first.diffuse)),
+        first.observation,
+        first.process_noise,
+    )
+    masks = [np.logical_or.reduce(stack, axis=2) for stack in stacks]
+    for other in systems[1:]:
+        for mask, own, base in zip(masks, other, first, strict=False):
+            mask |= np.logical_or.reduce(own != base, axis=2)
+    unrolled = series.steps >= _FEWEST_STEPS_UNROLLED
+    moves, views, shocks = (mask.tobytes() for mask in masks)
+    return _pattern(moves, views, shocks, series.outputs, unrolled)
+
+
+@lru_cache(16)
+def _identity(size: int) -> Array:
+    return np.eye(size)[..., None]
+
+
+@lru_cache(256)
+def _pattern(moves: bytes, views: bytes, shocks: bytes, outputs: int, unrolled: bool) -> Pattern:
+    d = len(views) // outputs
+    A, Z, Q = (np.frombuffer(mask, bool).reshape(-1, d) for mask in (moves, views, shocks))
+    each = *A.nonzero(), np.flatnonzero(Z.any(axis=0)), np.zeros(d, int), *(Q | Q.T).nonzero()
+    rows, columns, seen, restored, above, beside = (tuple(part.tolist()) for part in each)
+    return Pattern(rows, columns, seen, restored, above, beside, outputs, unrolled)
+
+
+def _cut(array: Array, part: slice) -> Array:
+    return array if array.shape[-1] == 1 else array[..., part]
+
+
+class Filtering:
+    """The observation noise must be diagonal."""
+
+    def __init__(self, matrices: Matrices, series: Series, pattern: Pattern | None = None) -> None:
+        self.matrices, self.series = matrices, series
+        self.pattern = pattern = pattern or pattern_of([matrices], series)
+        rows, columns, seen, _, above, beside = pattern.arrays
+        self._arrays = (
+            (matrices.transition - _identity(pattern.size))[rows, columns],
+            matrices.observation[:, seen],
+            matrices.observation_noise.diagonal().T + series.gaps,
+            (series.values - matrices.offset)[None],
+            matrices.process_noise[above, beside],
+            matrices.drift[None],
+        )
+        self._diffuse = matrices.diffuse.nonzero()[0]
+        self._parts = stretches(series.steps, pattern.size, series.outputs, 1 + len(self._diffuse))
+
+    def _sweep(self, start: Moments) -> Sweep:
+        def stretch_at(part: slice) -> Stretch:
+            whole = len(self._parts) == 1
+            arrays = self._arrays if whole else (_cut(array, part) for array in self._arrays)
+            return Stretch(self.pattern, *arrays)
+
+        return Sweep(self._parts, stretch_at, start)
+
+    @cached_property
+    def _start(self) -> Moments:
+        """Any variance may be added to a flat prior. This much spares the filter from dividing by
+        zero where there is no observation noise."""
+        matrices, d, diffuse = self.matrices, self.pattern.size, self._diffuse
+        covariance = matrices.initial_covariance.copy()
+        if len(diffuse):
+            covariance[diffuse, diffuse] += reach_of_shocks(matrices, d).diagonal()[diffuse]
+        return Moments(np.vstack([matrices.initial_mean, _identity(d)[diffuse, :, 0]]), covariance)
+
+    @cached_property
+    def _first_pass(self) -> tuple[float, float, Array, list[Moments]]:
+        """The log likelihood, its rounding, the columns' mixture, and the checkpoints.
+
+        The mixture's first column puts the diffuse states at their estimate. The rest are a root of
+        that estimate's covariance.
+        """
+        q, sweep, series = len(self._diffuse), self._sweep(self._start), self.series
+        triangle, order = np.zeros((q + 1, q + 1)), [*range(1, q + 1), 0]
+        logdet = misfit = sharpest = 0.0
+        for _, _, (_, innovations, variances, *_) in sweep.forward():
+            weights = variances**-0.5
+            logdet += np.log(variances).sum(where=variances != np.inf)
+            sharpest = max(sharpest, (weights.max(axis=1) * series.largest).max())
+            white = (innovations * weights).reshape(len(innovations), -1)
+            if len(white) == 1:
+                misfit += np.vecdot(white, white)[0]
+            else:
+                stack = np.concatenate([triangle.T, white[order]], axis=1).T
+                triangle = np.triu(lapack.dgeqrf(stack, overwrite_a=1)[0][: q + 1])
+        if not math.isfinite(logdet + misfit + triangle.sum()):
+            raise NumericalError(
+                "The filter overflowed, or met an observation with no variance. Check that the "
+                "transition does not explode, and that every output has some noise in it."
+            )
+        mixture = np.eye(q + 1)
+        if q:
+            pivots = np.abs(triangle.diagonal()[:q])
+            if np.any(lost := pivots <= _UNDETERMINED**2 * np.abs(triangle[:, :q]).max(axis=0)):
+                raise NumericalError(
+                    f"y does not determine the diffuse start of state {self._diffuse[lost][0]}. "
+                    "Give more rows, or an initial_covariance."
+                )
+            mixture[1:, 1:] = lapack.dtrtri(triangle[:q, :q])[0]
+            mixture[1:, 0] = mixture[1:, 1:] @ -triangle[:q, q]
+            logdet, misfit = logdet + 2 * np.log(pivots).sum(), misfit + triangle[q, q] ** 2
+        value = -0.5 * (logdet + misfit + (series.count - q) * math.log(2 * math.pi))
+        rounding = 2e-16 * (abs(value) + series.count + sharpest * math.sqrt(series.count))
+        return float(value), float(rounding), mixture, sweep.checkpoints
+
+    @property
+    def log_likelihood(self) -> float:
+        return self._first_pass[0]
+
+    @property
+    def rounding(self) -> float:
+        return self._first_pass[1]
+
+    def _resumed(self) -> Sweep:
+        sweep = self._sweep(self._start)
+        sweep.resume(self._first_pass[3], self._first_pass[2])
+        return sweep
+
+    def slopes(self) -> Matrices:
+        """Of the log likelihood, in each entry that the pattern has."""
+        slopes, outputs = Matrices(*(np.zeros(M.shape) for M in self.matrices)), self.series.outputs
+        (rows, columns, seen, _, above, beside), own = self.pattern.arrays, np.arange(outputs)
+        for part, _, _, smoothed in self._resumed().backward():
+            for target, entries, slope in (
+                (slopes.transition, (rows, columns), smoothed.change),
+                (slopes.observation, (slice(None), seen), smoothed.view),
+                (slopes.process_noise, (above, beside), smoothed.shocks),
+                (slopes.observation_noise, (own, own), smoothed.noise),
+                (slopes.drift, (), smoothed.drift[0]),
+                (slopes.offset, (), smoothed.alpha[0]),
+            ):
+                if target.shape[-1] < slope.shape[-1] and target.shape[-1] == 1:
+                    slope = np.add.reduce(slope, axis=-1, keepdims=True)
+                _cut(target, part)[entries] += slope
+        r, N = smoothed.start
+        slopes.initial_mean[:], slopes.initial_covariance[:] = r[0], 0.5 * (r.T @ r - N)
+        return slopes
+
+    def innovations(self, like: "Filtering") -> tuple[Array, Array]:
+        """And their precisions, flat, from where `like` puts the diffuse states."""
+        start = Moments(like._first_pass[2][:, :1].T @ self._start.means, self._start.covariance)
+        passes = [filtered for _, _, filtered in self._sweep(start).forward()]
+        innovations = np.concatenate([each.innovations for each in passes], axis=None)
+        return innovations, 1 / np.concatenate([each.variances for each in passes], axis=None)
+
+    def smoothed(self) -> Iterator[tuple[slice, Array, Array]]:
+        """The means and covariances of the states given all the data, a stretch at a time."""
+        for part, _, filtered, smoothed in self._resumed().backward(keep=True):
+            now = Moments(*(each[:, -1] for each in filtered.history))
+            means, covariances = smoothed_moments(now, smoothed.history)
+            yield part, means[:, 0], covariances + means[:, 1:].mT @ means[:, 1:]
+
+    def filtered(self) -> Iterator[tuple[slice, Array, Array]]:
+        """The same given the data so far. A state of which they say nothing yet has a mean of NaN
+        and an infinite variance."""
+        centred, gram = self._start.copy(), np.zeros((len(self._diffuse) + 1,) * 2)
+        centred.means[0] = self._first_pass[2][:, 0] @ centred.means
+        for part, _, filtered in self._sweep(centred).forward(keep=True):
+            means, covariances = (each[:, -1] for each in filtered.history)
+            if means.shape[1] == 1:
+                yield part, means[:, 0], covariances
+                continue
+            white = (filtered.innovations * filtered.variances**-0.5).transpose(2, 0, 1)
+            grams = gram + np.cumsum(white @ white.mT, axis=0)
+            gram = grams[-1]
+            yield part, *_collapsed(means, covariances, grams)
+
+
+def _collapsed(means: Array, covariances: Array, grams: Array) -> tuple[Array, Array]:
+    """With the diffuse start estimated, at each step, from the running products of innovations."""
+    squares = grams.diagonal(axis1=1, axis2=2)[:, 1:, None]
+    scale = np.where(squares > 0, squares, 1.0) ** -0.5
+    sizes, axes = np.linalg.eigh(grams[:, 1:, 1:] * scale * scale.mT)
+    known, effects = (sizes > _UNDETERMINED**2)[..., None], means[:, 1:] * scale
+    loadings, pulls = axes.mT @ effects, axes.mT @ (grams[:, 1:, :1] * scale)
+    weighted = loadings * known / np.where(known, sizes[..., None], 1)
+    mean, covariance = (
+        means[:, 0] - (pulls * weighted).sum(axis=1),
+        covariances + loadings.mT @ weighted,
+    )
+    least = _UNDETERMINED * np.abs(effects).max(axis=1, keepdims=True)
+    steps, states = np.nonzero(np.any(~known & (np.abs(loadings) > least), axis=1))
+    mean[steps, states] = covariance[steps, states] = covariance[steps, :, states] = np.nan
+    covariance[steps, states, states] = np.inf
+    return mean, covariance
+
+
+def reach_of_shocks(matrices: Matrices, steps: int) -> Array:
+    """The state's covariance after so many of the first steps, from a known start."""
+    A, Q = matrices.transition[..., 0], matrices.process_noise[..., 0]
+    total = Q
+    for _ in range(steps - 1):
+        total = A @ total @ A.T + Q
+    return total

@@ -1,0 +1,122 @@
+"""A state-space model: the model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array, as_series
+from gpevidence.inference.search import Search
+from gpevidence.model import Fingerprint, Integrand, Mode, Model, Plan, Rung
+from gpevidence.models.statespace.filtering import Series
+from gpevidence.models.statespace.fit import StateSpaceFit
+from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
+from gpevidence.models.statespace.scales import noise_guides
+from gpevidence.models.statespace.system import System
+from gpevidence.parameters import Layout, Value
+from gpevidence.parameters.named import named_requests
+
+_STARTS = 4
+# Starts are tried on the beginning of a long series, and the best is carried up by this factor.
+_FEWEST_STEPS, _GROWTH = 500, 8
+
+
+class StateSpace(Model[StateSpaceFit]):
+    """A hidden state that moves from step to step, and is seen through noise.
+
+    Args:
+        y: A row for each step, and a column for each output. NaN is a missing value.
+        system: Takes the parameters by name, and returns a `System`.
+        parameters: Their names, or a dict of each name's start or Parameter. Those that only
+            scale a noise are kept positive, and start from the size of y's steps.
+    """
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        system: Callable[..., System],
+        parameters: Mapping[str, Value] | Sequence[str] = (),
+    ) -> None:
+        if not callable(system):
+            raise TypeError("system must be a function of the parameters that returns a System.")
+        if isinstance(parameters, list | tuple):
+            parameters = dict.fromkeys(parameters)
+        self.y = as_series(y)
+        self._series = series = Series(self.y.reshape(len(self.y), -1))
+        self._fingerprint = Fingerprint.of(self.y[~np.isnan(self.y)])
+        requests = named_requests(parameters)
+        names = [request.name for request in requests]
+        with np.errstate(all="ignore"):
+            guides = noise_guides(Builder(system, Layout(requests), names), series)
+            self._layout = Layout(r._replace(guide=guides.get(r.name, r.guide)) for r in requests)
+            self._builder = Builder(system, self._layout, names)
+            self._nonlinear = bool(self._builder.system(self._layout.start).functions)
+            start = self._builder.linear(self._layout.start, Series(series.given[:1]), check=False)
+        self._size, self._diffuse = len(start.diffuse), int(start.diffuse.sum())
+        free = self._layout.free
+        # A ratio of two noises has one peak, as a rule.
+        simple = all(slot.name in guides or slot.parameter.fixed for slot in self._layout.slots)
+        self._simple = simple and free.sum() <= 2 and not (self._layout.given & free).any()
+        self._exact = StateSpaceLikelihood(self._builder, series)
+
+    @property
+    def kind(self) -> str:
+        return "approximate" if self._nonlinear else "restricted" if self._diffuse else "exact"
+
+    def _likelihood(self, given: Array) -> StateSpaceLikelihood:
+        return self._exact
+
+    def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
+        if not self._layout.free.any():
+            return None
+
+        def beginning(steps: int, near: Array) -> StateSpaceLikelihood:
+            if steps == self._series.steps:
+                return self._exact
+            return StateSpaceLikelihood(self._builder, Series(self._series.given[:steps]))
+
+        lengths = [self._series.steps]
+        while mode == "search" and lengths[0] >= _FEWEST_STEPS * _GROWTH:
+            lengths.insert(0, lengths[0] // _GROWTH)
+        starts = 1 if mode != "search" or self._simple else _STARTS
+        rungs = [
+            Rung(partial(beginning, steps), 1, min(starts, 2) if rank else starts)
+            for rank, steps in enumerate(lengths)
+        ]
+        return Plan(rungs, 1e-6 * max(1, self._series.steps / 1000))
+
+    def _fit_at(self, values: Array, given: Array, found: Search | None) -> StateSpaceFit:
+        with np.errstate(all="ignore"):
+            return StateSpaceFit(self, values, self._exact(values).value, found)
+
+    def _integrand(self, widen: bool) -> Integrand:
+        return _StateSpaceIntegrand(self, widen)
+
+    def _title(self) -> str:
+        def counted(count: int, noun: str) -> str:
+            return f"{count:,} {noun}{'s' * (count != 1)}"
+
+        series = self._series
+        method = "sigma-point filter" if self._nonlinear else "Kalman filter"
+        return (
+            f"State-space model of {counted(series.steps, 'step')}, "
+            f"{counted(series.outputs, 'output')} and {counted(self._size, 'state')}: "
+            f"{method} ({self.kind})"
+        )
+
+
+class _StateSpaceIntegrand(Integrand):
+    survey_draws, survey_climbs, fewest_draws = 256, 8, 512
+    rows, chunk = 1, 16
+
+    def __init__(self, model: StateSpace, widen: bool) -> None:
+        super().__init__(model._layout, model._exact, widen)
+        self._model = model
+        cost = model._series.steps * (500 if model._nonlinear else model._size)
+        self.max_calls = int(np.clip(2e9 / cost, 10_000, 400_000))
+
+    def hints(self, rng: np.random.Generator) -> Array:
+        fit = self._model.fit(seed=rng, progress=False)
+        self.own_calls += fit._search.evaluations if fit._search else 1
+        return fit._values[None]

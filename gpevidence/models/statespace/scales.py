@@ -1,0 +1,74 @@
+"""Starting values for a user's noise parameters, in the units of the data.
+
+A parameter is taken for a variance, or a standard deviation, if doubling it does to the noises what
+it would do to one, and changes no other matrix.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from gpevidence.checks import Array, NumericalError
+from gpevidence.models.statespace.filtering import Series, reach_of_shocks
+from gpevidence.models.statespace.likelihood import Builder
+from gpevidence.models.statespace.system import Matrices
+from gpevidence.parameters import Guide, Slot
+
+_MEANINGS = ("there is none of this noise", "the data would take it higher")
+
+
+def noise_guides(builder: Builder, series: Series) -> dict[str, Guide]:
+    layout, guides = builder.layout, {}
+    open_ended = layout.free & (layout.start == 0)
+    values = np.where(open_ended, np.minimum(0.5, 0.5 * layout.high), layout.start)
+    steps = [np.diff(y[~np.isnan(y)]) for y in series.given.T]
+    roughness = np.array([np.mean(step**2) / 4 if step.any() else np.nan for step in steps])
+    for slot in layout.slots:
+        low, high = slot.parameter.support
+        signed = (slot.parameter.bounded or slot.parameter.prior is not None) and np.any(low < 0)
+        if slot.parameter.fixed or signed or np.any(values[slot.where] <= 0):
+            continue
+        with suppress(NumericalError):
+            if found := _start(builder, series, slot, values, roughness):
+                start, power = found
+                low, span, high = ((start * share ** (1 / power)) for share in (1e-16, 1e-3, 1e12))
+                guides[slot.name] = Guide(start, (span, 3 * start), (low, high), meanings=_MEANINGS)
+    return guides
+
+
+def _start(
+    builder: Builder, series: Series, slot: Slot, values: Array, roughness: Array
+) -> tuple[Array, int] | None:
+    """Where each entry alone would explain its share of y's steps, and the power of the noise."""
+
+    def scaled(entries: slice | int, factor: float) -> Matrices:
+        trial = values.copy()
+        trial[entries] *= factor
+        return builder.stated(trial, series)
+
+    quarter, half, whole = (scaled(slot.where, factor) for factor in (0.25, 0.5, 1.0))
+    fixed = ("transition", "observation", "drift", "offset", "initial_mean")
+    if any((getattr(half, name) != getattr(whole, name)).any() for name in fixed):
+        return None
+    first, second = _variances(half) - _variances(quarter), _variances(whole) - _variances(half)
+    powers = [p for p in (1, 2) if np.abs(second - 2**p * first).max() < 1e-6 * second.max()]
+    if not powers or second.min() < 0:
+        return None
+    power, start = powers[0], values[slot.where].copy()
+    system = whole
+    if builder.system(values).functions:
+        system = builder.linear(values, Series(series.given[:1]))
+    for index, entry in enumerate(range(slot.where.start, slot.where.stop)):
+        less = scaled(entry, 0.5) if slot.shape else half
+        shocks = system._replace(process_noise=whole.process_noise - less.process_noise)
+        reach, Z = reach_of_shocks(shocks, len(whole.diffuse)), system.observation
+        effects = np.einsum("oik,ij,ojk->o", Z, reach, Z) / Z.shape[2]
+        effects += (whole.observation_noise - less.observation_noise).diagonal().mean(axis=0)
+        if (felt := (effects > 0) & (roughness > 0)).any():
+            start[index] *= ((1 - 0.5**power) * (roughness / effects)[felt].min()) ** (1 / power)
+    return start.reshape(slot.shape)[()], power
+
+
+def _variances(matrices: Matrices) -> Array:
+    noises = matrices.process_noise, matrices.observation_noise
+    return np.concatenate([noise.diagonal() for noise in noises], axis=None)
