@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -116,6 +116,21 @@ def peer(y, system, start):
     return model.smooth()
 
 
+def likeliest_path(y, system):
+    """Under a flat start, by least squares on all the states at once."""
+    A, Z, Q, R, drift, offset = (
+        np.broadcast_to(each, (43, *each.shape[-rank:]))
+        for each, rank in zip(astuple(system), (2, 2, 2, 2, 1, 1), strict=False)
+    )
+    states, equations = np.eye(120).reshape(40, 3, 120), []
+    for k, seen in enumerate(~np.isnan(y)):
+        equations.append((Z[k][seen] @ states[k], (y[k] - offset[k])[seen], R[k][seen][:, seen]))
+        if k:
+            equations.append((states[k] - A[k - 1] @ states[k - 1], drift[k - 1], Q[k - 1]))
+    white = np.vstack([np.linalg.solve(np.linalg.cholesky(C), np.c_[M, b]) for M, b, C in equations])
+    return np.linalg.lstsq(white[:, :-1], white[:, -1])[0].reshape(40, 3)
+
+
 STARTS = {"known": 0, "stationary": 0, "mixed": 1, "diffuse": 3}
 
 
@@ -135,10 +150,9 @@ def test_a_multivariate_model_with_gaps(changing, correlated, start, monkeypatch
     def assert_same(got, theirs, steps):
         assert_allclose(got, np.moveaxis(theirs, -1, 0)[steps], atol=1e-7)
 
-    # Its diffuse smoother is wrong at first if the transition changes, so a wide prior checks that.
+    # Its diffuse smoother is wrong at first if the transition changes.
     if start == "diffuse":
-        wide = peer(y, replace(system(**values), initial_covariance=[1e7] * 3), "known")
-        assert_allclose(fit.smoothed.mean[:5], wide.smoothed_state.T[:5], atol=1e-3)
+        assert_allclose(fit.smoothed.mean, likeliest_path(y, system(**values)), atol=1e-7)
     assert_same(fit.smoothed.mean[5:], expected.smoothed_state, slice(5, 40))
     assert_same(fit.smoothed.covariance[5:], expected.smoothed_state_cov, slice(5, 40))
     assert_same(fit.filtered.mean[5:], expected.filtered_state, slice(5, 40))

@@ -14,6 +14,7 @@ from gpevidence.models.statespace.likelihood import Builder
 from gpevidence.models.statespace.system import Matrices
 from gpevidence.parameters import Guide, Slot
 
+_HORIZON, _FAINT = 3, 0.03
 _MEANINGS = ("there is none of this noise", "the data would take it higher")
 
 
@@ -55,17 +56,20 @@ def _start(
     if not powers or second.min() < 0:
         return None
     power, start = powers[0], values[slot.where].copy()
-    system = whole
-    if builder.system(values).functions:
-        system = builder.linear(values, Series(series.given[:1]))
+    nonlinear = bool(builder.system(values).functions)
+    system = builder.linear(values, Series(series.given[:1])) if nonlinear else whole
     for index, entry in enumerate(range(slot.where.start, slot.where.stop)):
         less = scaled(entry, 0.5) if slot.shape else half
         shocks = system._replace(process_noise=whole.process_noise - less.process_noise)
-        reach, Z = reach_of_shocks(shocks, len(whole.diffuse)), system.observation
+        reach, Z = reach_of_shocks(shocks, len(whole.diffuse) + _HORIZON), system.observation
         effects = np.einsum("oik,ij,ojk->o", Z, reach, Z) / Z.shape[2]
         effects += (whole.observation_noise - less.observation_noise).diagonal().mean(axis=0)
-        if (felt := (effects > 0) & (roughness > 0)).any():
-            start[index] *= ((1 - 0.5**power) * (roughness / effects)[felt].min()) ** (1 / power)
+        factors = roughness / effects
+        if nonlinear:  # too much process noise makes its filter chaotic
+            spreads = _FAINT * whole.initial_covariance.diagonal()
+            factors = np.append(factors, spreads / shocks.process_noise.diagonal().mean(axis=0))
+        if (felt := (factors > 0) & (factors < np.inf)).any():
+            start[index] *= ((1 - 0.5**power) * factors[felt].min()) ** (1 / power)
     return start.reshape(slot.shape)[()], power
 
 
