@@ -61,7 +61,10 @@ if __name__ == "__main__":
     rows = [row("nile", table("nile")[:, 1], local_level, ["noise", "level"], 50, level="llevel")]
     for period in (4, 12):
         system, names = structural(period), ["noise", "level", "slope", "season"]
-        y, name = simulated(system(1.0, 0.1, 1e-4, 0.01), 100_000), f"100,000 steps, period {period}"
+        y, name = (
+            simulated(system(1.0, 0.1, 1e-4, 0.01), 100_000),
+            f"100,000 steps, period {period}",
+        )
         StateSpace(y, system, names).energy(gradient=True)  # compile
         rows.append(row(name, y, system, names, 1, level="lltrend", seasonal=period))
     report(["model", "seconds", "statsmodels", "x faster", "our likelihood, less its"], rows)

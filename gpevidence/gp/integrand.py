@@ -11,6 +11,7 @@ from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.plan import is_plain
 from gpevidence.model import Integrand, Prediction
 from gpevidence.parameters.defaults import level_prior
+from gpevidence.solvers import choose_solver
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
@@ -26,13 +27,18 @@ class GPIntegrand(Integrand):
     def __init__(self, model: "GP", widen: bool) -> None:
         rows, self._model = model._data.rows, model
         self._mean_prior = level_prior(rows.y, widen)
+        kernel = model._binding.kernel
+        solver = choose_solver(model._solver_name, rows.X, kernel, many_calls=True)
+        structure = model._structure._replace(solver=solver)
+        prepared = solver.prepare(rows.X, structure.kernel_at(model._layout.start))
         likelihood = partial(
-            MarginalLikelihood, model._structure, rows, solve_mean=True, mean_prior=self._mean_prior
+            MarginalLikelihood, structure, rows, solve_mean=True, mean_prior=self._mean_prior
         )
-        self._exact = likelihood(model._prepared.factor)
-        super().__init__(model._layout, likelihood(model._prepared.trial), widen)
+        self._exact = likelihood(prepared.factor)
+        super().__init__(model._layout, likelihood(prepared.trial), widen)
         self.rows = len(rows.y)
-        self.max_calls = int(np.clip(4e11 / self.rows**2.5, 20_000, 400_000))
+        cost = 1e3 * self.rows if solver.linear else self.rows**2.5
+        self.max_calls = int(np.clip(4e11 / cost, 20_000, 400_000))
         if not is_plain(model._binding):
             self.survey_draws, self.survey_climbs = 256, 16
 

@@ -102,6 +102,7 @@ class GP(Model[GPFit]):
             layout["noise"].where.start,
             _entries(scaling if all(slot.plain for slot in scaling) else []),
         )
+        self._solver_name = solver
         self._prepared = self._structure.solver.prepare(rows.X, kernel_at(layout.start))
         exact = partial(MarginalLikelihood, self._structure, rows, self._prepared.factor)
         self._at_given_mean, self._at_best_mean = exact(), exact(solve_mean=True)

@@ -4,8 +4,8 @@ import numpy as np
 
 from gpevidence.checks import Array
 
-_BINS_PER_GAP, _MOST_GAPS = 8, 2**15
-_STEPS_PER_PEAK = 8
+# The bins in a gap between times, and the frequencies in a peak: fewer where the data are many.
+_FINEST, _COARSEST, _MOST_GAPS_AT_FINEST = 8, 2, 2**15
 _PEAKS_JUDGED, _NEIGHBOURHOOD = 30, 8
 
 
@@ -20,7 +20,8 @@ def likely_periods(x: Array, y: Array, count: int) -> Array:
         return np.full(count, np.ptp(x) or 1.0)
     extent = distinct[-1] - distinct[0]
     position = (x - distinct[0]) / extent
-    gaps = round(min(extent / np.median(np.diff(distinct)), _MOST_GAPS))
+    most_gaps = max(_MOST_GAPS_AT_FINEST, 1.5 * len(distinct))
+    gaps = round(min(extent / np.median(np.diff(distinct)), most_gaps))
     basis, found = np.vander(2 * position - 1, 3), np.zeros(0)
     left = (y - y.mean()) / (y.std() or 1.0)
     for _ in range(count):
@@ -37,18 +38,21 @@ def _best_frequency(position: Array, y: Array, gaps: int, taken: Array) -> float
     A peak's power is discounted where its surroundings are high too: a wandering trend has more
     power than a cycle, but no sharp peak.
     """
-    bins = gaps * _BINS_PER_GAP
+    from scipy.fft import next_fast_len
+
+    fineness = max(int(_FINEST * min(1, _MOST_GAPS_AT_FINEST / gaps) ** 0.5), _COARSEST)
+    bins = (next_fast_len(gaps, real=True) if gaps > _MOST_GAPS_AT_FINEST else gaps) * fineness
     binned = np.bincount(np.rint(position * bins).astype(int), y)
-    spectrum = np.fft.rfft(binned, bins * _STEPS_PER_PEAK)[: gaps * _STEPS_PER_PEAK // 2 + 2]
+    spectrum = np.fft.rfft(binned, bins * fineness)[: gaps * fineness // 2 + 2]
     power = np.abs(spectrum) ** 2
     peaks = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
-    peaks = peaks[(np.abs(peaks[:, None] / _STEPS_PER_PEAK - taken) > 1.5).all(axis=1)]
+    peaks = peaks[(np.abs(peaks[:, None] / fineness - taken) > 1.5).all(axis=1)]
     if not len(peaks):
         return 1.0
     peaks = peaks[np.argsort(-power[peaks], kind="stable")[:_PEAKS_JUDGED]]
-    offsets = _STEPS_PER_PEAK * np.arange(-_NEIGHBOURHOOD, _NEIGHBOURHOOD + 1)
+    offsets = fineness * np.arange(-_NEIGHBOURHOOD, _NEIGHBOURHOOD + 1)
     around = np.abs(peaks[:, None] + offsets).clip(max=len(power) - 1)
     background = np.median(power[around], axis=1) + 1e-12 * power.max()
     best = peaks[np.argmax(power[peaks] / np.sqrt(background))]
     before, top, after = power[best - 1 : best + 2]
-    return (best + 0.5 * (before - after) / (before - 2 * top + after)) / _STEPS_PER_PEAK
+    return (best + 0.5 * (before - after) / (before - 2 * top + after)) / fineness

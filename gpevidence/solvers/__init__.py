@@ -25,12 +25,10 @@ __all__ = [
 
 # A dense fit of this many rows takes as long as loading Numba and its cached code. Evidence needs
 # a hundred times as many factorisations.
-FEWEST_ROWS_FILTERED, FEWEST_ROWS_FILTERED_FOR_EVIDENCE = 2500, 500
+_FEWEST_ROWS_FILTERED, _FEWEST_FOR_MANY_CALLS = 2500, 500
 
 
-def choose_solver(
-    solver: str, X: Array, kernel: Kernel, fewest_filtered: int = FEWEST_ROWS_FILTERED
-) -> Solver:
+def choose_solver(solver: str, X: Array, kernel: Kernel, many_calls: bool = False) -> Solver:
     as_choice(solver, "solver", ("auto", "dense", "statespace"))
     if solver == "statespace":
         if why := obstacle(kernel, X.shape[1]):
@@ -40,6 +38,7 @@ def choose_solver(
                 'on one column, or leave solver="auto".'
             )
         return Kalman(len(X))
-    if solver == "auto" and len(X) >= fewest_filtered and not obstacle(kernel, X.shape[1]):
+    fewest = _FEWEST_FOR_MANY_CALLS if many_calls else _FEWEST_ROWS_FILTERED
+    if solver == "auto" and len(X) >= fewest and not obstacle(kernel, X.shape[1]):
         return Kalman(len(X), asked=False)
     return Dense()

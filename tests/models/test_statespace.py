@@ -127,7 +127,9 @@ def likeliest_path(y, system):
         equations.append((Z[k][seen] @ states[k], (y[k] - offset[k])[seen], R[k][seen][:, seen]))
         if k:
             equations.append((states[k] - A[k - 1] @ states[k - 1], drift[k - 1], Q[k - 1]))
-    white = np.vstack([np.linalg.solve(np.linalg.cholesky(C), np.c_[M, b]) for M, b, C in equations])
+    white = np.vstack(
+        [np.linalg.solve(np.linalg.cholesky(C), np.c_[M, b]) for M, b, C in equations]
+    )
     return np.linalg.lstsq(white[:, :-1], white[:, -1])[0].reshape(40, 3)
 
 

@@ -54,6 +54,11 @@ def _identity(size: int) -> Array:
     return np.eye(size)[..., None]
 
 
+@lru_cache(16)
+def _upper(size: int) -> Array:
+    return np.tri(size).T
+
+
 @lru_cache(256)
 def _pattern(moves: bytes, views: bytes, shocks: bytes, outputs: int, unrolled: bool) -> Pattern:
     d = len(views) // outputs
@@ -100,8 +105,11 @@ class Filtering:
         matrices, d, diffuse = self.matrices, self.pattern.size, self._diffuse
         covariance = matrices.initial_covariance.copy()
         if len(diffuse):
-            covariance[diffuse, diffuse] += reach_of_shocks(matrices, d).diagonal()[diffuse]
-        return Moments(np.vstack([matrices.initial_mean, _identity(d)[diffuse, :, 0]]), covariance)
+            covariance.reshape(-1)[:: d + 1] += (
+                reach_of_shocks(matrices, d).diagonal() * matrices.diffuse
+            )
+        means = np.concatenate([matrices.initial_mean[None], _identity(d)[diffuse, :, 0]])
+        return Moments(means, covariance)
 
     @cached_property
     def _first_pass(self) -> tuple[float, float, Array, list[Moments]]:
@@ -122,7 +130,7 @@ class Filtering:
                 misfit += np.vecdot(white, white)[0]
             else:
                 stack = np.concatenate([triangle.T, white[order]], axis=1).T
-                triangle = np.triu(lapack.dgeqrf(stack, overwrite_a=1)[0][: q + 1])
+                triangle = lapack.dgeqrf(stack, overwrite_a=1)[0][: q + 1] * _upper(q + 1)
         if not math.isfinite(logdet + misfit + triangle.sum()):
             raise NumericalError(
                 "The filter overflowed, or met an observation with no variance. Check that the "

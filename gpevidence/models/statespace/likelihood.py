@@ -1,6 +1,7 @@
 """A state-space model's likelihood as a function of its parameters."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -71,11 +72,11 @@ class StateSpaceLikelihood:
     """The gradient is the filter's adjoint, and differences of the user's matrices.
 
     The curvature is Fisher's information, Σ ∂v∂vᵀ/S + ½ ∂S∂Sᵀ/S², over the innovations v and their
-    variances S.
+    variances S. `noises` marks the values that only scale a noise.
     """
 
-    def __init__(self, builder: Builder, series: Series) -> None:
-        self._builder, self._series = builder, series
+    def __init__(self, builder: Builder, series: Series, noises: Array) -> None:
+        self._builder, self._series, self._noises = builder, series, noises
         self.solved = np.zeros(builder.layout.size, bool)
 
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
@@ -84,54 +85,58 @@ class StateSpaceLikelihood:
         slopes = partial(self._slopes, values, matrices, run)
         return LogLikelihood(run.log_likelihood, values, slopes, run.rounding)
 
-    def _neighbours(self, values: Array, here: Matrices) -> Iterator[tuple[float, Matrices]]:
-        """For each free value, a step up and a step down: how far it went, and the matrices.
+    def _moved(self, values: Array, entry: int, step: float) -> tuple[float, Matrices] | None:
+        """How far the value went, and the matrices, unless a limit or the system forbids it."""
+        layout, trial = self._builder.layout, values.copy()
+        trial[entry] += step
+        if layout.positive[entry] or layout.low[entry] <= trial[entry] <= layout.high[entry]:
+            with suppress(NumericalError):
+                matrices = self._builder.linear(trial, self._series, check=False)
+                return trial[entry] - values[entry], matrices
+        return None
 
-        A limit, or an unstable system, leaves the difference one-sided.
-        """
+    def _neighbours(
+        self, values: Array, central: bool
+    ) -> Iterator[tuple[int, float, float, Matrices]]:
+        """For each free value, a step one way or both: its entry, the step, its weight in the
+        derivative, and the matrices. A noise goes as a power, so one way is enough for a search."""
         layout = self._builder.layout
         span = layout.span_high - layout.span_low
-        sizes = np.where(layout.positive, values, np.clip(np.abs(values), 0.1 * span, span))
-        for entry in layout.free.nonzero()[0]:
-            value, size = values[entry], max(_STEP * sizes[entry], 1e-12 * abs(values[entry]))
-            for moved in (value + size, value - size):
-                there, trial = here, values.copy()
-                if layout.low[entry] <= moved <= layout.high[entry] or layout.positive[entry]:
-                    trial[entry] = moved
-                    try:
-                        there = self._builder.linear(trial, self._series, check=False)
-                    except NumericalError:
-                        trial[entry] = value
-                yield trial[entry] - value, there
+        sizes = np.where(layout.positive, values, np.abs(values).clip(0.1 * span, span))
+        for entry in layout.free.nonzero()[0].tolist():
+            size = max(_STEP * sizes[entry], 1e-12 * abs(values[entry]))
+            sides = [self._moved(values, entry, size)]
+            if central or not (sides[0] and self._noises[entry]):
+                sides.append(self._moved(values, entry, -size))
+            if not (found := [side for side in sides if side]):
+                raise NumericalError("The system fails on both sides of these values.")
+            for step, matrices in found:
+                yield entry, step, 1 / (len(found) * step), matrices
 
     def _slopes(
         self, values: Array, here: Matrices, run: Filtering, stretch: Array, curvature: bool
     ) -> tuple[Array, Array | None]:
-        series, free = self._series, self._builder.layout.free.nonzero()[0]
-        gradient, information = np.zeros(len(values)), np.zeros((len(values),) * 2)
-        if not len(free):
-            return gradient, information
-        around = [(0.0, here), *self._neighbours(values, here)]
-        moves, systems = [move for move, _ in around], [system for _, system in around]
+        series, around = self._series, list(self._neighbours(values, central=not curvature))
+        systems = [here, *(matrices for *_, matrices in around)]
         if any(system.noise_is_correlated for system in systems):
             systems = [system.with_noise_as_states() for system in systems]
         # An entry that is zero here may still have a slope.
         if (pattern := pattern_of(systems, series)) is not run.pattern:
             run = Filtering(systems[0], series, pattern)
-        slopes = run.slopes().flat
-        for entry, up in zip(free, range(1, len(systems), 2), strict=True):
-            change = systems[up].flat - systems[up + 1].flat
-            gradient[entry] = np.vecdot(slopes, change) / (moves[up] - moves[up + 1])
+        slopes, flat, gradient = run.slopes().flat, systems[0].flat, np.zeros(len(values))
+        for (entry, _, weight, _), system in zip(around, systems[1:], strict=True):
+            gradient[entry] += weight * np.vecdot(slopes, system.flat - flat)
         if not curvature:
             return gradient * stretch, None
+
         innovations, precisions = run.innovations(run)
-        roots, scores = np.sqrt(precisions), np.empty((len(free), 2, len(precisions)))
-        for score, entry, up in zip(scores, free, range(1, len(systems), 2), strict=True):
-            side = up if moves[up] else up + 1
-            moved, sharpened = Filtering(systems[side], series, pattern).innovations(run)
-            score[0] = (moved - innovations) * roots
-            score[1] = (sharpened - precisions) / (precisions * 2**0.5 + 1e-300)
-            score *= stretch[entry] / moves[side]
-        flat = scores.reshape(len(free), -1)
-        information[free[:, None], free] = flat @ flat.T
-        return gradient * stretch, information
+        roots, inverses = np.sqrt(precisions), 0.5**0.5 / (precisions + 1e-300)
+        scores = np.zeros((len(values), 2 * len(precisions)))
+        one_each = {
+            entry: (step, M) for (entry, step, *_), M in zip(around, systems[1:], strict=True)
+        }
+        for entry, (step, system) in one_each.items():
+            moved, sharpened = Filtering(system, series, pattern).innovations(run)
+            changes = (moved - innovations) * roots, (sharpened - precisions) * inverses
+            scores[entry] = np.concatenate(changes) * (stretch[entry] / step)
+        return gradient * stretch, scores @ scores.T

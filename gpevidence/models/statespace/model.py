@@ -55,10 +55,10 @@ class StateSpace(Model[StateSpaceFit]):
             start = self._builder.linear(self._layout.start, Series(series.given[:1]), check=False)
         self._size, self._diffuse = len(start.diffuse), int(start.diffuse.sum())
         free = self._layout.free
+        self._noises = np.array([slot.name in guides for slot, _, _ in self._labels()], bool)
         # A ratio of two noises has one peak, as a rule.
-        simple = all(slot.name in guides or slot.parameter.fixed for slot in self._layout.slots)
-        self._simple = simple and free.sum() <= 2 and not (self._layout.given & free).any()
-        self._exact = StateSpaceLikelihood(self._builder, series)
+        self._simple = free.sum() <= 2 and (self._noises & ~self._layout.given)[free].all()
+        self._exact = StateSpaceLikelihood(self._builder, series, self._noises)
 
     @property
     def kind(self) -> str:
@@ -74,7 +74,9 @@ class StateSpace(Model[StateSpaceFit]):
         def beginning(steps: int, near: Array) -> StateSpaceLikelihood:
             if steps == self._series.steps:
                 return self._exact
-            return StateSpaceLikelihood(self._builder, Series(self._series.given[:steps]))
+            return StateSpaceLikelihood(
+                self._builder, Series(self._series.given[:steps]), self._noises
+            )
 
         lengths = [self._series.steps]
         while mode == "search" and lengths[0] >= _FEWEST_STEPS * _GROWTH:
@@ -84,7 +86,7 @@ class StateSpace(Model[StateSpaceFit]):
             Rung(partial(beginning, steps), 1, min(starts, 2) if rank else starts)
             for rank, steps in enumerate(lengths)
         ]
-        return Plan(rungs, 1e-6 * max(1, self._series.steps / 1000))
+        return Plan(rungs, 1e-5 * max(1, self._series.steps / 1000))
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> StateSpaceFit:
         with np.errstate(all="ignore"):

@@ -65,7 +65,7 @@ def _regression(
     weighted = values * weights
     shift, along = np.add.reduce(weighted, axis=1), weighted @ units.T
     left = values - shift[:, None] - along @ units
-    return centre + shift, lapack.dtrtrs(root, along.T, 1, 1)[0].T, (left * weights) @ left.T
+    return centre + shift, along @ lapack.dtrtri(root, lower=1)[0], (left * weights) @ left.T
 
 
 def linearised(
