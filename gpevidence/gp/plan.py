@@ -56,8 +56,9 @@ def plan_search(
         return MarginalLikelihood(structure, rows, solver.trial, solve_mean=True, solve_scale=True)
 
     def on_first_seeing_every_row(own: Any, best: Array) -> list[Array]:
-        # A subsample may have led the user's own start astray.
-        stated = mode == "search" and rungs[0].rows < n and (layout.given & layout.free).any()
+        # A subsample may have led astray the user's own start, or a long series' periodogram.
+        informed = (layout.given & layout.free).any() or (linear and not plain)
+        stated = mode == "search" and rungs[0].rows < len(own.rows.y) and informed
         return rivals.finer(own, binding, rng, best) + [layout.start] * bool(stated)
 
     def at_the_end(own: Any, best: Array) -> list[Array]:

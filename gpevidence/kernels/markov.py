@@ -107,11 +107,17 @@ def combination(matrices: Array, basis: Array) -> Array:
     return matmul(matrices.reshape(len(matrices), -1).T, basis).reshape(*matrices.shape[1:], -1)
 
 
-def turn(angle: Array) -> tuple[Array, Array]:
-    """cos − 1 and sin. One tangent gives both, and is much faster than either."""
-    half = np.tan(0.5 * angle)
-    sine = 2 * half / (1 + half * half)
-    return -half * sine, sine
+def turn(rate: float, times: Array) -> Array:
+    """Rows of cos − 1 and sin, of rate·times. One tangent gives both, much faster than either."""
+    result = np.empty((2, len(times)))
+    half, sine = result
+    np.tan(np.multiply(times, -0.5 * rate, out=half), out=half)
+    np.multiply(half, half, out=sine)
+    sine += 1
+    np.divide(half, sine, out=sine)
+    sine *= -2
+    half *= sine
+    return result
 
 
 @cache

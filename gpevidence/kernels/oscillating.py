@@ -113,7 +113,7 @@ class Periodic(Formula):
         angle = 2 * np.pi / self.period * steps.lengths
 
         def harmonic(j: int) -> Term:
-            basis = np.array(turn(j * angle))
+            basis = turn(j, angle)
 
             def slopes() -> Iterator[Slope]:
                 yield Slope(0, view=views[j] * growth[j])

@@ -80,14 +80,14 @@ class SHO(Formula):
         damping, eta = self._rates
         slowest = damping if damping < 1 else 1 / (damping + eta)
         t = np.minimum(steps.lengths * (2 * np.pi / self.period), LONG_AGO / slowest)
-        basis = np.empty((2, len(t)))
-        np.expm1(-slowest * t, out=basis[0])
+        exponent = -slowest * t
         if damping < 1:
-            (cosine, sine), decay = turn(eta * t), np.exp(-damping * t)
-            basis[0] += decay * cosine
-            np.multiply(decay, sine * (1 / eta), out=basis[1])
+            basis = turn(eta, t)
+            basis *= np.exp(exponent)
+            basis[0] += np.expm1(exponent, out=exponent)
+            basis[1] *= 1 / eta
         else:
-            basis[1] = self._overdamped(t)[1]
+            basis = np.array([np.expm1(exponent), self._overdamped(t)[1]])
         matrices = np.array([[[1, 0], [0, 1]], [[slowest, 1], [-1, slowest - 2 * damping]]])
 
         def slopes() -> Iterator[Slope]:

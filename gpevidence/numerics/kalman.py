@@ -21,7 +21,7 @@ from gpevidence.checks import Array
 from gpevidence.numerics.pattern import MOST_UNROLLED, Pattern
 
 # Not a power of two, or the rows of a stretch would compete for the same lines of the cache.
-_MOST_STEPS, _MOST_KEPT = 8200, 1_000_000
+_MOST_STEPS, _MOST_KEPT = 12_300, 1_000_000
 # Columns that carry no data are dropped once they have decayed to this, before they underflow.
 _FORGOTTEN = 1e-100
 

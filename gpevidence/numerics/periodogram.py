@@ -7,6 +7,8 @@ from gpevidence.checks import Array
 # The bins in a gap between times, and the frequencies in a peak: fewer where the data are many.
 _FINEST, _COARSEST, _MOST_GAPS_AT_FINEST = 8, 2, 2**15
 _PEAKS_JUDGED, _NEIGHBOURHOOD = 30, 8
+# A long series is also judged in bands of this ratio, where a gain of so many nats is decisive.
+_FEWEST_GAPS_BANDED, _BAND, _DECISIVE = 1000, 1.1, 15.0
 
 
 def likely_periods(x: Array, y: Array, count: int) -> Array:
@@ -54,5 +56,40 @@ def _best_frequency(position: Array, y: Array, gaps: int, taken: Array) -> float
     around = np.abs(peaks[:, None] + offsets).clip(max=len(power) - 1)
     background = np.median(power[around], axis=1) + 1e-12 * power.max()
     best = peaks[np.argmax(power[peaks] / np.sqrt(background))]
+    if gaps >= _FEWEST_GAPS_BANDED:
+        plain = 0.7 * power[best] / background[peaks == best][0] - np.log(gaps)
+        (line, of_line), (band, of_band) = _standing_out(power, fineness, taken)
+        if of_band > max(_DECISIVE, 2 * plain, 2 * of_line):
+            return band / fineness
+        if of_line > max(_DECISIVE, 2 * plain):
+            best = line
     before, top, after = power[best - 1 : best + 2]
     return (best + 0.5 * (before - after) / (before - 2 * top + after)) / fineness
+
+
+def _standing_out(
+    power: Array, fineness: int, taken: Array
+) -> tuple[tuple[int, float], tuple[float, float]]:
+    """The line and the band that most exceed the spectrum around them, each with about the nats
+    that explaining it would gain.
+
+    In a long series a damped cycle is a broad hump, and the strongest peaks are all the trend's.
+    """
+    first = 10 * fineness
+    count = int(np.log(len(power) / first) / np.log(_BAND))
+    edges = np.geomspace(first, len(power) - 1, count).astype(int)
+    centres, widths = np.sqrt(edges[:-1] * edges[1:]), np.diff(edges)
+    means = np.add.reduceat(power, edges)[:-1] / widths
+    padded = np.pad(means, _NEIGHBOURHOOD, mode="edge")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, 2 * _NEIGHBOURHOOD + 1)
+    background = np.median(windows, axis=1) + 1e-12 * power.max()
+    fresh = (np.abs(np.log(centres[:, None] / fineness / taken)) > 0.3).all(axis=1)
+    excess = np.maximum(means / background, 1)
+    gains = np.convolve((excess - 1 - np.log(excess)) * widths / fineness, np.ones(3), "same")
+    gains *= fresh & (excess >= np.roll(excess, 1)) & (excess >= np.roll(excess, -1))
+    tops = np.maximum.reduceat(power[: edges[-1]], edges[:-1])
+    sharpness = fresh * tops / np.maximum(background, means - tops * fineness / widths)
+    band = np.argmax(gains)
+    own = np.argmax(sharpness)
+    line = edges[own] + np.argmax(power[edges[own] : edges[own + 1]])
+    return (int(line), sharpness[own] - np.log(len(power))), (centres[band], gains[band])

@@ -53,7 +53,7 @@ class KalmanFactor(Factor):
                 if not (math.isfinite(logdet) and EPSILON * np.maximum.reduce(shares) < 0.1):
                     return None
                 errors += np.add.reduce(shares)
-            gram += matmul(innovations[:, 0] * weights, innovations[:, 0].T)
+            gram += _products(innovations[:, 0], weights)
         if self._found is None:
             rounding = 0.3 * EPSILON * errors
             self._found = _Settled(chain, float(logdet), rounding, B, sweep.checkpoints)
@@ -134,6 +134,13 @@ class _LastTerms:
 
     def __reduce__(self) -> tuple[type, tuple[Chain]]:
         return _LastTerms, (self._chain,)
+
+
+def _products(rows: Array, weights: Array) -> Array:
+    """Not through BLAS for one row, where it would wake threads for a moment's work."""
+    if len(rows) == 1:
+        return np.einsum("ik,ik->i", rows * weights, rows)
+    return matmul(rows * weights, rows.T)
 
 
 def _contracted(terms: list[Term], smoothed: Smoothed) -> Iterator[tuple[int, float]]:
