@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gpevidence import kernels, models
+from gpevidence import kernels, models, warps
 from gpevidence.checks import NumericalError, TooLargeError
 from gpevidence.gp import GP, GPFit
 from gpevidence.kernels import check_kernel
@@ -29,6 +29,7 @@ __all__ = [
     "compare",
     "kernels",
     "models",
+    "warps",
 ]
 
 

@@ -13,6 +13,7 @@ from gpevidence.gp import GP, GPFit
 from gpevidence.gp.mean import MeanOption
 from gpevidence.kernels import Kernel
 from gpevidence.parameters import Value
+from gpevidence.warps.chain import WarpOption
 
 
 class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -33,6 +34,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         *,
         noise: Value = None,
         mean: MeanOption = "constant",
+        warp: WarpOption = None,
         solver: str = "auto",
         copies: str = "auto",
         optimize: bool = True,
@@ -42,6 +44,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.kernel = kernel
         self.noise = noise
         self.mean = mean
+        self.warp = warp
         self.solver = solver
         self.copies = copies
         self.optimize = optimize
@@ -65,7 +68,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         errors = [y_error] * len(columns)
         if np.shape(y_error) == targets.shape and targets.ndim == 2:
             errors = list(np.transpose(y_error))
-        options = {key: getattr(self, key) for key in ("noise", "mean", "solver", "copies")}
+        options = {key: getattr(self, key) for key in ("noise", "mean", "warp", "solver", "copies")}
         fits = []
         for column, error in zip(columns, errors, strict=True):
             model = GP(named, column, self.kernel, y_error=error, weights=sample_weight, **options)

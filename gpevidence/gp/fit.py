@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from gpevidence.checks import Array, NumericalError, Seed, as_count, as_queries, as_row_values
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.notes import data_notes, irrelevant_columns
+from gpevidence.gp.warped_prediction import WarpedPrediction
 from gpevidence.inference.search import Search
 from gpevidence.kernels import White
-from gpevidence.model import Energy, Fit, Prediction
+from gpevidence.model import Distribution, Energy, Fit, Prediction
 from gpevidence.numerics.linalg import matmul, root_of_inverse
 from gpevidence.solvers import Factor, Linearisable
 
@@ -54,6 +55,7 @@ class GPFit(Fit):
         super().__init__(model, values, solution.log_likelihood(), search)
         self.kernel, self.jitter = structure.kernel_at(values), solution.factor.jitter
         self._noise = float(values[structure.noise_entry])
+        self._transform = None if solution.warped is None else solution.warped.transform
         self._predictor = solution.factor.predict(
             np.column_stack([solution.residual, self._trend.H])
         )
@@ -105,7 +107,7 @@ class GPFit(Fit):
         covariance: bool = False,
         y_error: ArrayLike | None = None,
         weights: ArrayLike | None = None,
-    ) -> Prediction:
+    ) -> Any:
         """The distribution at new inputs, with the full covariance on request.
 
         A new observation has weight 1 and no error bar, unless `weights` and `y_error` say so.
@@ -115,8 +117,7 @@ class GPFit(Fit):
         if weights is not None:
             with np.errstate(divide="ignore"):
                 noise = noise and noise / as_row_values(weights, "weights", len(X))
-        if y_error is not None:
-            noise = noise + as_row_values(y_error, "y_error", len(X)) ** 2
+        bars = None if y_error is None else as_row_values(y_error, "y_error", len(X))
         with np.errstate(all="ignore"):
             joint = self._predictor.covariance(X) if covariance else None
             basis, (means, variance) = self._trend.basis(X), self._predictor.moments(X)
@@ -124,11 +125,25 @@ class GPFit(Fit):
             if joint is not None:
                 joint += matmul(errors, errors.T)
             variance += np.vecdot(errors, errors)
-            return Prediction(self._mean(basis, means), _finite(variance), noise, joint)
+            mean = self._mean(basis, means)
+            if bars is not None:
+                noise = noise + self._warped_errors(bars, mean) ** 2
+            return self._in_units_of_y(Prediction(mean, _finite(variance), noise, joint))
+
+    def _warped_errors(self, errors: Array, warped: Array) -> Array:
+        if self._transform is None:
+            return errors
+        return errors * np.exp(self._transform.forward(self._transform.inverse(warped))[1])
+
+    def _in_units_of_y(self, normal: Prediction) -> Distribution:
+        return normal if self._transform is None else WarpedPrediction(normal, self._transform)
 
     def predict_mean(self, X: ArrayLike) -> Array:
         """`predict(X).mean` alone, which costs n a row where the uncertainty costs n²."""
-        X = self._queries(X)
+        return self._centre(self._queries(X)) if self._transform is None else self.predict(X).mean
+
+    def _centre(self, X: Array) -> Array:
+        """The mean before any warp is undone."""
         with np.errstate(all="ignore"):
             return self._mean(self._trend.basis(X), self._predictor.means(X))
 
@@ -142,9 +157,9 @@ class GPFit(Fit):
             paths += matmul(rng.standard_normal((size, errors.shape[1])), errors.T)
         if not latent:
             paths += np.sqrt(self._noise) * rng.standard_normal(paths.shape)
-        return paths
+        return paths if self._transform is None else self._transform.inverse(paths)
 
-    def loo(self) -> Prediction:
+    def loo(self) -> Any:
         """Each given row, predicted from all the others at these parameters, in closed form.
 
         The mean is estimated again without the row. Merged copies are left out together.
@@ -156,14 +171,15 @@ class GPFit(Fit):
         if np.any(alone := precision <= 1e-12 * full):
             row = np.flatnonzero(data.place == np.argmax(alone))[0]
             raise ValueError(f"Without row {row} the mean is undetermined. Choose a simpler mean.")
-        noise = self._rows.noise(self._noise)
-        columns = (self._rows.y - solved[:, 0] / precision, 1 / precision - noise, noise)
+        noise, y = solution.noise, self._rows.y + (solution.warped.shift if solution.warped else 0)
+        columns = (y - solved[:, 0] / precision, 1 / precision - noise, noise)
         mean, variance, noise = (column[data.place] for column in columns)
         if (dropped := data.place < 0).any():
-            others = self.predict(data.given.X[dropped])
+            others = self.predict(data.given.X[dropped], y_error=data.given.y_error[dropped])
+            others = others if self._transform is None else others.warped
             mean[dropped], variance[dropped] = others.mean, others.latent_std**2
-            noise[dropped] = self._noise + data.given.y_error[dropped] ** 2
-        return Prediction(mean, variance, noise)
+            noise[dropped] = others.std**2 - variance[dropped]
+        return self._in_units_of_y(Prediction(mean, variance, noise))
 
     @cached_property
     def irrelevant_columns(self) -> tuple[int | str, ...]:
@@ -208,10 +224,14 @@ class GPFit(Fit):
         exact = self._rows.take(np.flatnonzero(self._rows.y_error == 0))
         if not len(exact.y) or any(isinstance(node, White) for node in self.kernel.walk()):
             return 0.0
-        return float(np.abs(self.predict_mean(exact.X) - exact.y).max())
+        fitted = self._centre(exact.X)
+        fitted = fitted if self._transform is None else self._transform.inverse(fitted)
+        return float(np.abs(fitted - exact.y).max())
 
     def _notes(self) -> Iterator[str]:
         yield f"Kernel: {self.model._binding.formula}."
+        if warps := self.model._structure.warps:
+            yield f"Warp: {warps}, rescaled to y's mean and spread. The likelihood is of y itself."
         yield from super()._notes()
         if self.model._mean_fits_alone:
             why = "exactly" if self._trend.has_spare_rows else "as they are so few"

@@ -9,7 +9,7 @@ from gpevidence.checks import Array
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.plan import is_plain
-from gpevidence.model import Integrand, Prediction
+from gpevidence.model import Distribution, Integrand
 from gpevidence.parameters.defaults import level_prior
 from gpevidence.solvers import choose_solver
 
@@ -82,7 +82,7 @@ class GPIntegrand(Integrand):
                 full[np.ix_(rows, likelihood.solved)] = means
         return full
 
-    def predict(self, sampled: Array, X: Any, **options: Any) -> list[Prediction]:
+    def predict(self, sampled: Array, X: Any, **options: Any) -> list[Distribution]:
         fits = (
             GPFit(self._model, self._exact, values, None, drawn=True)
             for values in self.full(sampled)

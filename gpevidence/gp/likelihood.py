@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpevidence.checks import Array
+from gpevidence.checks import Array, NumericalError
 from gpevidence.gp.mean import Trend
 from gpevidence.gp.observations import Rows
 from gpevidence.kernels import Kernel
@@ -19,8 +19,10 @@ from gpevidence.model import LogLikelihood
 from gpevidence.numerics.linalg import matmul, root_of_inverse, solve_positive
 from gpevidence.parameters import Layout
 from gpevidence.solvers import Linearisable, Solver
+from gpevidence.warps.chain import Chain, Warped
 
 _MOST_CANCELLATION = 1e3
+_LOG_2_PI = math.log(2 * math.pi)
 F = TypeVar("F", bound=Linearisable, covariant=True)
 
 
@@ -31,6 +33,8 @@ class Structure(NamedTuple):
         mean_entries: The mean's natural coefficients.
         mean_is_plain: Whether nothing forbids solving for them.
         scale_entries: The variances that together scale K, or none if anything forbids that.
+        shared: Whether the weights r are an expert's shares of the rows, so that each row's density
+            is raised to the power r. That is noise/r, and a term ½(1 − r) log 2πσ² − ½ log r.
     """
 
     layout: Layout
@@ -41,6 +45,8 @@ class Structure(NamedTuple):
     mean_is_plain: bool
     noise_entry: int
     scale_entries: Array
+    warps: Chain | None
+    shared: bool
 
 
 @dataclass
@@ -52,7 +58,10 @@ class Solution(Generic[F]):
         correction: The mean's coefficients, as `Trend` keeps them.
         misfit: rᵀK⁻¹r.
         precision: HᵀK⁻¹H, and the precision of the mean's prior if it is integrated out.
-        occam: What integrating it out adds to the log likelihood.
+        rest: What integrating it out, a warp's Jacobian and an expert's shares add to the log
+            likelihood.
+        count: The number of rows, or an expert's share of them.
+        noise: Each row's, with its error bar.
     """
 
     factor: F
@@ -60,7 +69,10 @@ class Solution(Generic[F]):
     correction: Array
     misfit: float
     precision: Array
-    occam: float
+    rest: float
+    count: float
+    noise: Array
+    warped: Warped | None
 
     @property
     def mixture(self) -> Array:
@@ -77,8 +89,8 @@ class Solution(Generic[F]):
 
     def log_likelihood(self, scale: float = 1.0) -> float:
         """With K multiplied by `scale`."""
-        volume = self.factor.logdet + len(self.columns) * math.log(2 * math.pi * scale)
-        return -0.5 * (self.misfit / scale + volume) - self.factor.penalty + self.occam
+        volume = self.factor.logdet + len(self.columns) * _LOG_2_PI + self.count * math.log(scale)
+        return -0.5 * (self.misfit / scale + volume) - self.factor.penalty + self.rest
 
 
 class MarginalLikelihood(Generic[F]):
@@ -105,27 +117,41 @@ class MarginalLikelihood(Generic[F]):
         self.trend = Trend(structure.mean, rows.X, rows.y)
         integrates = mean_prior and self.solved.any()
         self._prior = self.trend.prior(*mean_prior) if mean_prior and integrates else None
-        self._columns = self.trend.columns
+        self._count = float(rows.weights.sum()) if structure.shared else len(rows.y)
 
     def solve(self, values: Array, rough: bool = False) -> Solution[F]:
-        structure = self.structure
-        kernel, noise = structure.kernel_at(values), self.rows.noise(values[structure.noise_entry])
-        factor = self._factorise(kernel, noise, rough)
-        gram = factor.gram(self._columns)
+        structure, rows, columns = self.structure, self.rows, self.trend.columns
+        variance, rest, warped = values[structure.noise_entry], 0.0, None
+        if structure.warps is not None:
+            warped = structure.warps.at(structure.layout, values, rows.y)
+            columns, rest = columns.copy("F"), warped.log_slopes.sum()
+            columns[:, 0] += warped.shift
+            if rows.y_error.any():  # error bars go through the warp to first order
+                rows = rows._replace(y_error=rows.y_error * np.exp(warped.log_slopes))
+            if not math.isfinite(rest + warped.shift.sum()):
+                raise NumericalError("The warp overflows at these values.")
+        if structure.shared:
+            absent = len(rows.y) - self._count
+            rest += 0.5 * (absent * math.log(2 * math.pi * variance) - np.log(rows.weights).sum())
+        noise = rows.noise(variance)
+        factor = self._factorise(structure.kernel_at(values), noise, rough)
+        gram = factor.gram(columns)
         products = gram[1:]
-        precision, occam = products[:, 1:], 0.0
+        precision = products[:, 1:]
         if self._prior is not None:
             centres, weights = self._prior
             precision = precision + np.diag(weights)
             correction = solve_positive(precision, products[:, 0] + weights * centres)
             narrowing = np.linalg.slogdet(precision / weights)[1]
-            occam = -0.5 * (weights @ (correction - centres) ** 2 + narrowing)
+            rest -= 0.5 * (weights @ (correction - centres) ** 2 + narrowing)
         elif self._solve_mean:
             correction = solve_positive(precision, products[:, 0])
         else:
             correction = self.trend.correction(values[structure.mean_entries])
         misfit = gram[0, 0] - correction @ (2 * products[:, 0] - products[:, 1:] @ correction)
-        solution = Solution(factor, self._columns, correction, misfit, precision, occam)
+        solution = Solution(
+            factor, columns, correction, misfit, precision, rest, self._count, noise, warped
+        )
         if gram[0, 0] > _MOST_CANCELLATION * misfit:
             solution.misfit = factor.gram(solution.residual)[0, 0]
         return solution
@@ -137,24 +163,29 @@ class MarginalLikelihood(Generic[F]):
         return values
 
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
-        solution = self.solve(values, rough)
+        solution, variance = self.solve(values, rough), values[self.structure.noise_entry]
         values, scale, factor = self.with_mean(values, solution), 1.0, solution.factor
         if len(self._scaled):
             # A y that the mean explains wholly would take the scale to 0.
             least = np.min(self.structure.layout.low[self._scaled] / values[self._scaled])
-            scale = max(solution.misfit / len(self.rows.y), least)
+            scale = max(solution.misfit / self._count, least)
             values[self._scaled] *= scale
 
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
             stretch = stretch.copy()
             stretch[self._scaled] /= scale
-            return self._slopes(solution, scale, stretch, curvature)
+            return self._slopes(solution, variance, scale, stretch, curvature)
 
         value = solution.log_likelihood(scale)
         return LogLikelihood(value, values, slopes, factor.rounding, factor.rough)
 
     def _slopes(
-        self, solution: Solution[Linearisable], scale: float, stretch: Array, curvature: bool
+        self,
+        solution: Solution[Linearisable],
+        variance: float,
+        scale: float,
+        stretch: Array,
+        curvature: bool,
     ) -> tuple[Array, Array | None]:
         """The gradient, and the average information ½ VᵀK⁻¹V, where Vᵢ = ∂K/∂θᵢ·α."""
         structure, factor, weights = self.structure, solution.factor, self.rows.weights
@@ -174,6 +205,19 @@ class MarginalLikelihood(Generic[F]):
         if not self._solve_mean:
             design = self.trend.design(self.rows.X)
             gradient[mean] += np.einsum("ij,i", design, pulled.alpha) / root
+        if structure.shared:
+            gradient[noise] += 0.5 * (len(weights) - self._count) / variance
+        if structure.warps is not None and solution.warped is not None:
+            (moved, tilted), entries = (
+                solution.warped.partials(),
+                structure.warps.entries(structure.layout),
+            )
+            errors = (self.rows.y_error * np.exp(solution.warped.log_slopes)) ** 2
+            own = (
+                np.vecdot(tilted, 1 + 2 * errors * pulled.noise)
+                - np.vecdot(moved, pulled.alpha) / root
+            )
+            np.add.at(gradient, entries, own)
         if pulled.directions is None:
             return gradient * stretch, None
 
@@ -181,6 +225,8 @@ class MarginalLikelihood(Generic[F]):
         V[:, noise] += pulled.alpha / weights
         if not self._solve_mean:
             V[:, mean] += design * (math.sqrt(2) / root)
+        if solution.warped is not None:
+            V[:, entries] -= moved.T * (math.sqrt(2) / root)
         V *= stretch
         if self._solve_mean:  # its columns are idle, so they carry H through the same pass
             carried = mean[: self.trend.H.shape[1]]

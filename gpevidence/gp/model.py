@@ -1,6 +1,7 @@
 """Gaussian process regression: the model."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,7 @@ from gpevidence.model.table import describe_shape
 from gpevidence.parameters import Layout, Slot, Value, given_value
 from gpevidence.parameters.defaults import level_prior, y_spread
 from gpevidence.solvers import Factor, choose_solver
+from gpevidence.warps.chain import Chain, WarpOption
 
 
 class GP(Model[GPFit]):
@@ -36,10 +38,14 @@ class GP(Model[GPFit]):
         y_error: Known standard deviations of y.
         weights: Relative precisions. Zero drops a row.
         mean: "zero", "constant" or "linear". A number or a Parameter is a constant mean.
+        warp: A transformation of y: "log", "boxcox", "yeojohnson", "logit", "sinh-arcsinh", "tanh",
+            an object from `gpevidence.warps`, or a list of them to apply in turn.
         solver: "auto", "dense", or "statespace" for Markov kernels on one column.
         copies: For rows that repeat exactly: "merge" counts each once, "keep" counts them all,
             and "auto" merges them unless y is coarse enough to tie by chance.
     """
+
+    _SHARED = False
 
     def __init__(
         self,
@@ -51,13 +57,14 @@ class GP(Model[GPFit]):
         y_error: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         mean: MeanOption = "constant",
+        warp: WarpOption = None,
         solver: str = "auto",
         copies: str = "auto",
     ) -> None:
         self.kernel = Matern52() if kernel is None else kernel
         check_is_kernel(self.kernel, "kernel")
         noise = checked_noise(noise)
-        self._data = data = Observations(X, y, y_error, weights, copies)
+        self._data = data = self._observations(X, y, y_error, weights, copies)
         self.X, self.y = data.given.X, data.given.y
         rows = data.rows
         self._fingerprint = Fingerprint.of(rows.y)
@@ -72,7 +79,12 @@ class GP(Model[GPFit]):
                 "and different y. Leave noise to be fitted, or give y_error."
             )
 
-        trend = Trend(mean_kind(mean), rows.X, rows.y)
+        warps, seen = None, rows.y
+        if warp is not None:
+            warps = Chain(warp, self.y, data.place >= 0, rows.y)
+            alone = Layout(warps.requests)
+            seen = seen + warps.at(alone, alone.start, rows.y).shift
+        trend = Trend(mean_kind(mean), rows.X, seen)
         spread, typical = float(np.sqrt(np.mean(trend.residual**2))), y_spread(rows.y)
         no_residual = bool(spread <= 1e-15 * np.abs(rows.y).max())
         self._mean_fits_alone = no_residual and isinstance(mean, str)
@@ -83,7 +95,12 @@ class GP(Model[GPFit]):
         )
         mean_requests = trend.requests(mean, spread, level_prior(rows.y))
         self._layout = layout = Layout(
-            [*self._binding.requests, noise_request(noise, spread**2, data), *mean_requests]
+            [
+                *self._binding.requests,
+                noise_request(noise, spread**2, data),
+                *mean_requests,
+                *(warps.requests if warps else ()),
+            ]
         )
         kernel_at = KernelMap(self._binding, layout)
         means = [layout[request.name] for request in mean_requests]
@@ -101,11 +118,16 @@ class GP(Model[GPFit]):
             all(slot.plain for slot in means),
             layout["noise"].where.start,
             _entries(scaling if all(slot.plain for slot in scaling) else []),
+            warps,
+            self._SHARED,
         )
         self._solver_name = solver
         self._prepared = self._structure.solver.prepare(rows.X, kernel_at(layout.start))
         exact = partial(MarginalLikelihood, self._structure, rows, self._prepared.factor)
         self._at_given_mean, self._at_best_mean = exact(), exact(solve_mean=True)
+
+    def _observations(self, *given: Any) -> Observations:
+        return Observations(*given)
 
     def _likelihood(self, given: Array) -> MarginalLikelihood[Factor]:
         named = [s.name for s in self._layout.slots if s.name.startswith("mean.")]
@@ -128,7 +150,8 @@ class GP(Model[GPFit]):
 
     @property
     def kind(self) -> str:
-        return self._structure.solver.kind
+        bent_errors = self._structure.warps and self._data.rows.y_error.any()
+        return "approximate" if bent_errors else self._structure.solver.kind
 
     def _column(self, index: int) -> int | str:
         names = self._data.names

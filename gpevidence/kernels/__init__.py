@@ -5,6 +5,7 @@ from gpevidence.kernels.block import Block, Pairs, Partial
 from gpevidence.kernels.changepoint import ChangePoint
 from gpevidence.kernels.check import check_kernel
 from gpevidence.kernels.elementary import Brownian, Constant, Linear, Polynomial, White
+from gpevidence.kernels.kumaraswamy import Kumaraswamy
 from gpevidence.kernels.oscillating import Periodic, SpectralMixture
 from gpevidence.kernels.oscillator import SHO
 from gpevidence.kernels.stationary import (
@@ -27,6 +28,7 @@ __all__ = [
     "Constant",
     "Formula",
     "Kernel",
+    "Kumaraswamy",
     "Linear",
     "Matern",
     "Matern12",

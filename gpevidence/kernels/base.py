@@ -103,6 +103,10 @@ class Kernel(Immutable, ABC):
         columns = rows if B is None else as_queries(B, rows.shape[1])
         return at_given_values(self, A).block(Pairs(rows, columns, same=B is None)).value
 
+    def settled(self, X: Array) -> "Kernel":
+        """With whatever it takes from its own columns of the data, once and for all."""
+        return self
+
     def check_width(self, width: int) -> None:
         if width > self.most_columns:
             raise ValueError(
@@ -182,7 +186,7 @@ class Formula(Kernel):
         raise NotImplementedError(f"{type(self).__name__} must define unscaled(pairs).")
 
     def block(self, pairs: Pairs) -> Block:
-        return blocks.scale(self.unscaled(pairs.on(self._indices)), self.variance)
+        return blocks.scale(blocks.on_columns(self.unscaled, pairs, self._indices), self.variance)
 
     def unscaled_terms(self, steps: Steps) -> list[Term]:
         """As `unscaled`, for the state-space form."""

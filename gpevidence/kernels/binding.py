@@ -52,7 +52,7 @@ class Binding:
         typical: float = 1.0,
     ) -> None:
         self._typical = typical
-        self.kernel = _located(kernel, X.shape[1], names, count())
+        self.kernel = _located(kernel, X, names, count())
         self._labels = _labels(self.kernel)
         self.uses = list(self._visit(self.kernel, Survey(X, y, count()), variance, True, False))
 
@@ -168,9 +168,9 @@ def _filled(node: Kernel, sources: Iterator[dict[str, Any]], values: Array) -> K
     return node._replace(parts=parts, **own)
 
 
-def _located(node: Kernel, width: int, names: Names, positions: Iterator[int]) -> Kernel:
+def _located(node: Kernel, X: Array, names: Names, positions: Iterator[int]) -> Kernel:
     """A copy in which every node knows its place in the walk, and its columns' positions."""
-    indices = None
+    indices, width = None, X.shape[1]
     if node.columns is not None:
         for column in node.columns:
             if not (
@@ -183,8 +183,9 @@ def _located(node: Kernel, width: int, names: Names, positions: Iterator[int]) -
         if len(set(indices)) < len(indices):
             raise ValueError(f"{node} has a column twice. Name each once.")
     node.check_width(width if indices is None else len(indices))
-    parts = tuple(_located(part, width, names, positions) for part in node.parts)
-    return node._replace(parts=parts, _indices=indices, _position=next(positions))
+    parts = tuple(_located(part, X, names, positions) for part in node.parts)
+    node = node._replace(parts=parts, _indices=indices, _position=next(positions))
+    return node.settled(X if indices is None else X[:, indices])
 
 
 def _labels(kernel: Kernel) -> dict[int, str]:

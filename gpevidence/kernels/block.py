@@ -4,7 +4,7 @@ Arrays may have leading axes, for stacks of small blocks. The last two are rows 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -78,26 +78,40 @@ class Partial(NamedTuple):
         return Partial(self.matrix.T, self.factor, self.pattern and self.pattern.transposed())
 
 
+Along = Callable[[int, Any, Any], Any]
+"""K's derivative as one column of A moves by da, which runs down the rows, and of B by db."""
+
+
+def unmoved(column: int, da: Any, db: Any) -> float:
+    return 0.0
+
+
 class Block(NamedTuple):
-    """K(A, B), and a function that yields its partials in the order of the parameters."""
+    """K(A, B), a function that yields its partials in the order of the parameters, and its
+    derivative in the inputs. A formula that leaves that out gets it by differences."""
 
     value: Array
     partials: Callable[[], Iterable[Partial]] = tuple
+    along: Along | None = None
+
+    def moved(self, column: int, da: Any, db: Any) -> Any:
+        assert self.along is not None
+        return self.along(column, da, db)
 
     def pullback(self, W: Array) -> Array:
         """Σᵢⱼ Wᵢⱼ ∂Kᵢⱼ/∂θ for every θ."""
-        return np.hstack([partial.pullback(W) for partial in self.partials()])
+        return np.hstack([each.pullback(W) for each in self.partials()])
 
     def pushforward(self, v: Array) -> Array:
         """∂K/∂θ·v for every θ, as columns."""
-        return np.concatenate([partial.pushforward(v) for partial in self.partials()], axis=1)
+        return np.concatenate([each.pushforward(v) for each in self.partials()], axis=1)
 
     def linearised(self) -> "Block":
         """The same, with its partials computed once, for several contractions."""
         return Block(self.value, list(self.partials()).copy)
 
     def transposed(self) -> "Block":
-        return Block(self.value.T, lambda: (partial.transposed() for partial in self.partials()))
+        return Block(self.value.T, lambda: (each.transposed() for each in self.partials()))
 
 
 def add(blocks: Sequence[Block]) -> Block:
@@ -105,19 +119,28 @@ def add(blocks: Sequence[Block]) -> Block:
         for block in blocks:
             yield from block.partials()
 
-    return Block(reduce(np.add, (block.value for block in blocks)), partials)
+    def along(column: int, da: Any, db: Any) -> Any:
+        return sum(block.moved(column, da, db) for block in blocks)
+
+    return Block(reduce(np.add, (block.value for block in blocks)), partials, along)
 
 
 def multiply(blocks: Sequence[Block]) -> Block:
-    def partials() -> Iterator[Partial]:
+    def with_others() -> Iterator[tuple[Block, Array]]:
         for index, block in enumerate(blocks):
-            others = reduce(np.multiply, (b.value for i, b in enumerate(blocks) if i != index))
+            yield block, reduce(np.multiply, (b.value for i, b in enumerate(blocks) if i != index))
+
+    def partials() -> Iterator[Partial]:
+        for block, others in with_others():
             for matrix, factor, pattern in block.partials():
                 yield Partial(matrix * others, factor, pattern)
 
+    def along(column: int, da: Any, db: Any) -> Any:
+        return sum(block.moved(column, da, db) * others for block, others in with_others())
+
     if len(blocks) == 1:
         return blocks[0]
-    return Block(reduce(np.multiply, (block.value for block in blocks)), partials)
+    return Block(reduce(np.multiply, (block.value for block in blocks)), partials, along)
 
 
 def scale(block: Block, variance: float) -> Block:
@@ -128,7 +151,35 @@ def scale(block: Block, variance: float) -> Block:
         for matrix, factor, pattern in block.partials():
             yield Partial(matrix, variance * factor, pattern)
 
-    return Block(float(variance) * block.value, partials)
+    variance = float(variance)
+    return Block(variance * block.value, partials, lambda *move: variance * block.moved(*move))
+
+
+def on_columns(formula: Callable[[Pairs], Block], pairs: Pairs, columns: Array | None) -> Block:
+    """A formula of some of the columns, as a block of them all."""
+    own = pairs.on(columns)
+    block = formula(own)
+    if columns is None and block.along is not None:
+        return block
+
+    def along(column: int, da: Any, db: Any) -> Any:
+        places = [column] if columns is None else np.flatnonzero(columns == column)
+        move = block.along or partial(_by_differences, formula, own)
+        return move(places[0], da, db) if len(places) else 0.0
+
+    return Block(block.value, block.partials, along)
+
+
+def _by_differences(
+    formula: Callable[[Pairs], Block], pairs: Pairs, column: int, da: Any, db: Any
+) -> Array:
+    A, B, same, _ = pairs
+    reach = np.ptp(B[..., column]) or np.abs(B[..., column]).max() or 1.0
+    step = 1e-6 * reach / max(np.abs(da).max(), np.abs(db).max(), 1e-300)
+    unit = step * np.eye(A.shape[-1])[column]
+    dA, dB = unit * da, unit * np.atleast_2d(db).mT
+    ahead, behind = (formula(Pairs(A + way * dA, B + way * dB, same)).value for way in (1, -1))
+    return (ahead - behind) / (2 * step)
 
 
 def each_column(value: Any, pairs: Pairs) -> Array:

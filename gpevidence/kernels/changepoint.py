@@ -41,10 +41,24 @@ class ChangePoint(Kernel):
         own = pairs.on(self._indices)
         u, v = ((X - self.location) / self.width for X in (own.A, own.B.mT))
         u, v = (each.clip(-1e3, 1e3).astype(pairs.dtype) for each in (u, v))
-        sides = [
-            blocks.multiply([part.block(pairs), Block(_sigmoid(sign * u) * _sigmoid(sign * v))])
-            for part, sign in zip(self.parts, (-1, 1), strict=True)
-        ]
+        own_column = self.positions(1)[0]
+
+        def switch(sign: int) -> Block:
+            value = _sigmoid(sign * u) * _sigmoid(sign * v)
+
+            def along(column: int, da: Any, db: Any) -> Any:
+                if column != own_column:
+                    return 0.0
+                return (
+                    value
+                    * (_sigmoid(-sign * u) * da + _sigmoid(-sign * v) * db)
+                    / (sign * self.width)
+                )
+
+            return Block(value, along=along)
+
+        each = zip(self.parts, (-1, 1), strict=True)
+        sides = [blocks.multiply([part.block(pairs), switch(sign)]) for part, sign in each]
         total = blocks.add(sides)
 
         def partials() -> Iterator[Partial]:
@@ -54,7 +68,7 @@ class ChangePoint(Kernel):
             yield Partial(along_u + along_v, -1 / self.width)
             yield Partial(along_u * u + along_v * v, -1 / self.width)
 
-        return Block(total.value, partials)
+        return Block(total.value, partials, total.along)
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         x, spread = survey.X[:, 0], survey.spread[0]

@@ -24,7 +24,7 @@ class Distance:
     """
 
     def __init__(self, pairs: Pairs, lengthscale: Array, smooth: bool) -> None:
-        self._lengthscale = lengthscale
+        self._pairs, self._lengthscale = pairs, lengthscale
         self._pattern = None
         if len(lengthscale) <= 2 or pairs.A.ndim > 2:
             differences = (pairs.difference(*column) for column in enumerate(lengthscale))
@@ -47,6 +47,11 @@ class Distance:
                 yield Partial(slope * square, factor)
         else:
             yield Partial(slope, factors, self._pattern)
+
+    def along(self, slope: Array, column: int, da: Any, db: Any) -> Array:
+        """The same function's derivative in the inputs."""
+        unit = self._lengthscale[column]
+        return slope * self._pairs.difference(column, unit) * ((da - db) * (2 / unit))
 
 
 def _powers(X: Array, origin: Array, lengthscale: Array, dtype: type) -> Array:
@@ -126,6 +131,11 @@ class Products(NamedTuple):
 
     def sum(self) -> Array:
         return matmul(self.a, self.b.mT)
+
+    def along(self, unit: Array, column: int, da: Any, db: Any) -> Array:
+        """The derivative of their sum in the inputs, which were divided by `unit`."""
+        a, b = self.a[..., :, None, column], self.b[..., None, :, column]
+        return (da * b + a * db) / unit[column]
 
     def total(self, M: Array) -> Array:
         return (self.a * matmul(M, self.b)).reshape(-1, self.a.shape[-1]).sum(axis=0)

@@ -1,5 +1,6 @@
 """Constants, noise, polynomials and random walks."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, as_count
 from gpevidence.kernels.base import Formula
-from gpevidence.kernels.block import Block, Pairs, Partial, each_column
+from gpevidence.kernels.block import Block, Pairs, Partial, each_column, on_columns, unmoved
 from gpevidence.kernels.distance import Products
 from gpevidence.kernels.markov import Steps, Term
 from gpevidence.kernels.survey import Survey
@@ -23,7 +24,7 @@ class Constant(Formula):
         return [Term(np.zeros((1, 1, 1)), driven=False)]
 
     def unscaled(self, pairs: Pairs) -> Block:
-        return Block(np.ones(pairs.shape, pairs.dtype))
+        return Block(np.ones(pairs.shape, pairs.dtype), along=unmoved)
 
 
 class White(Formula):
@@ -38,7 +39,7 @@ class White(Formula):
         value: Array = np.zeros(pairs.shape, pairs.dtype)
         own = np.arange(pairs.shape[-2] if pairs.same else 0)
         value[..., own, own] = 1
-        return Block(value)
+        return Block(value, along=unmoved)
 
 
 class _Anchored(Formula):
@@ -79,11 +80,17 @@ class Linear(_Anchored):
         return [Term(np.zeros((1, 1, 1)), steps.times - self._origin, driven=False)]
 
     def block(self, pairs: Pairs) -> Block:
-        pairs = pairs.on(self._indices)
+        return on_columns(self._planes, pairs, self._indices)
+
+    def _planes(self, pairs: Pairs) -> Block:
         variance = each_column(self.variance, pairs)
         products = Products.of(pairs, self._origin, variance**-0.5)
         value = products.sum()
-        return Block(value, lambda: [Partial(np.ones_like(value), 1 / variance, products)])
+        return Block(
+            value,
+            lambda: [Partial(np.ones_like(value), 1 / variance, products)],
+            partial(products.along, variance**-0.5),
+        )
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         squares = self._reach(survey) ** 2
@@ -111,7 +118,9 @@ class Polynomial(_Anchored):
         base = 1 + products.sum()
         lower = base ** (self.degree - 1)
         return Block(
-            lower * base, lambda: [Partial(lower, -2 * self.degree / lengthscale, products)]
+            lower * base,
+            lambda: [Partial(lower, -2 * self.degree / lengthscale, products)],
+            lambda *move: self.degree * lower * products.along(lengthscale, *move),
         )
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
@@ -138,8 +147,14 @@ class Brownian(_Anchored):
 
     def unscaled(self, pairs: Pairs) -> Block:
         a, b = pairs.A - self._origin, (pairs.B - self._origin).mT
-        value = np.minimum(np.abs(a), np.abs(b)) * ((a > 0) == (b > 0))
-        return Block(value.astype(pairs.dtype))
+        same_side = (a > 0) == (b > 0)
+
+        def along(column: int, da: Any, db: Any) -> Array:
+            nearer = np.sign(np.abs(b) - np.abs(a))
+            return same_side * np.sign(a) * (0.5 * (da + db) + 0.5 * nearer * (da - db))
+
+        value = np.minimum(np.abs(a), np.abs(b)) * same_side
+        return Block(value.astype(pairs.dtype), along=along)
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         self._reach(survey)

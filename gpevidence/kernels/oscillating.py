@@ -97,7 +97,11 @@ class Periodic(Formula):
                 slope = value * sine * half.cosine() * half.cycles()
                 yield Partial(slope, 8 * np.pi / (period * ell**2))
 
-        return Block(value, partials)
+        def along(column: int, da: Any, db: Any) -> Array:
+            rate = -4 * np.pi / (periods[column] * lengthscales[column] ** 2)
+            return value * sines[column] * halves[column].cosine() * (rate * (da - db))
+
+        return Block(value, partials, along)
 
     def state_size(self) -> int:
         return 1 + 2 * _harmonics(self.lengthscale)
@@ -161,7 +165,9 @@ class SpectralMixture(Formula):
         self.components = as_count(components, "components")
 
     def block(self, pairs: Pairs) -> Block:
-        pairs = pairs.on(self._indices)
+        return blocks.on_columns(self._waves, pairs, self._indices)
+
+    def _waves(self, pairs: Pairs) -> Block:
         shape = (self.components, -1)
         rows = zip(self.lengthscale.reshape(shape), self.period.reshape(shape), strict=True)
         waves = [self._wave(pairs, lengthscale, period) for lengthscale, period in rows]
@@ -173,18 +179,28 @@ class SpectralMixture(Formula):
                 for own in each:
                     yield from own[group]
 
-        return Block(blocks.add(scaled).value, partials)
+        return blocks.add(scaled)._replace(partials=partials)
 
     @staticmethod
     def _wave(pairs: Pairs, lengthscale: Array, periods: Array) -> Block:
         def cosine(column: int, period: float) -> Block:
             phase = Phase(pairs, column, period)
             factor = 2 * np.pi / period
-            return Block(phase.cosine(), lambda: [Partial(phase.sine() * phase.cycles(), factor)])
+            return Block(
+                phase.cosine(),
+                lambda: [Partial(phase.sine() * phase.cycles(), factor)],
+                lambda moved, da, db: (
+                    phase.sine() * (factor * (db - da)) if moved == column else 0.0
+                ),
+            )
 
         distance = Distance(pairs, lengthscale, smooth=True)
         envelope = np.exp(-0.5 * distance.squared)
-        drift = Block(envelope, lambda: distance.partials(-0.5 * envelope))
+        drift = Block(
+            envelope,
+            lambda: distance.partials(-0.5 * envelope),
+            lambda *move: distance.along(-0.5 * envelope, *move),
+        )
         return blocks.multiply([drift, *(cosine(*each) for each in enumerate(periods))])
 
     def guides(self, survey: Survey) -> dict[str, Guide]:

@@ -70,7 +70,10 @@ class SHO(Formula):
             yield Partial(odd * t, 1 / self.period)
             yield Partial(self._slope_in_damping(t, even, odd), -2 * damping**2)
 
-        return Block(even + damping * odd, partials)
+        def along(column: int, da: Any, db: Any) -> Array:
+            return odd * np.sign(pairs.difference(0, 1.0)) * (2 * np.pi / self.period * (db - da))
+
+        return Block(even + damping * odd, partials, along)
 
     def state_size(self) -> int:
         return 2

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -57,7 +58,7 @@ class Stationary(Formula):
             yield from distance.partials(slope)
             yield from map(Partial, others)
 
-        return Block(value, partials)
+        return Block(value, partials, partial(distance.along, slope))
 
     def diagonal(self, X: Array) -> Array:
         return np.full(len(X), self.variance)

@@ -6,11 +6,12 @@ from gpevidence.model.energy import Energy, Likelihood, LogLikelihood
 from gpevidence.model.evidence import Evidence
 from gpevidence.model.fit import Fit
 from gpevidence.model.integrand import Integrand
-from gpevidence.model.prediction import Prediction
+from gpevidence.model.prediction import Distribution, Prediction
 from gpevidence.model.profile import Profile
 
 __all__ = [
     "Comparison",
+    "Distribution",
     "Energy",
     "Evidence",
     "Fingerprint",

@@ -1,13 +1,13 @@
 """What a model hands over to have its evidence integrated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.model.energy import Likelihood, LogLikelihood
-from gpevidence.model.prediction import Prediction
+from gpevidence.model.prediction import Distribution
 from gpevidence.parameters import Layout
 from gpevidence.parameters.space import Prior, PriorSpace
 
@@ -115,6 +115,6 @@ class Integrand:
             return None
         return float(self.log_likelihoods(np.zeros((1, 0)))[0]), np.zeros((count, 0))
 
-    def predict(self, sampled: Array, X: Any, **options: Any) -> list[Prediction]:
+    def predict(self, sampled: Array, X: Any, **options: Any) -> Sequence[Distribution]:
         """A prediction for each row of sampled values."""
         raise TypeError("This model is not a regression, so it cannot predict. Use its draws.")

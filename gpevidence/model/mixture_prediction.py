@@ -1,76 +1,79 @@
-"""Predictions that are weighted mixtures of normal ones."""
+"""Predictions that are weighted mixtures of others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable
-from gpevidence.model.prediction import Prediction, as_probability
+from gpevidence.checks import Array
+from gpevidence.model.prediction import Distribution
 
-_QUANTILE_STEPS = 60
+_QUANTILE_STEPS = 100
 
 
-class MixturePrediction(Immutable):
-    """Has what a `Prediction` has, but for the covariance. Its intervals need not be symmetric."""
+class MixturePrediction(Distribution):
+    """It has no covariance, and its intervals need not be symmetric.
 
-    def __init__(
-        self, parts: Sequence["Prediction | MixturePrediction"], weights: ArrayLike
-    ) -> None:
-        self._parts: list[tuple[Prediction, float]] = []
-        for part, weight in zip(parts, np.divide(weights, np.sum(weights)), strict=True):
-            inner = part._parts if isinstance(part, MixturePrediction) else [(part, 1.0)]
-            self._parts.extend((each, weight * share) for each, share in inner)
-        self.mean: Array = sum(weight * part.mean for part, weight in self._parts)  # type: ignore[assignment]
-        between = sum(weight * (part.mean - self.mean) ** 2 for part, weight in self._parts)
-        self.std = np.sqrt(between + sum(w * part.std**2 for part, w in self._parts))
-        self.latent_std = np.sqrt(between + sum(w * part.latent_std**2 for part, w in self._parts))
+    Attributes:
+        parts: The predictions that it mixes.
+        weights: One for each part or, if they differ from row to row, of shape (rows, parts).
+    """
 
-    def _quantile(self, q: float, latent: bool) -> Array:
-        """Newton's method on the distribution function, inside Chebyshev's bracket."""
-        from scipy.special import ndtr, ndtri
+    def __init__(self, parts: Sequence[Distribution], weights: ArrayLike) -> None:
+        self.parts, self.shape = tuple(parts), parts[0].shape
+        self.weights: Array = np.divide(weights, np.sum(weights, axis=-1, keepdims=True))
 
-        spread = self.latent_std if latent else self.std
-        low, high = self.mean - spread / np.sqrt(q), self.mean + spread / np.sqrt(1 - q)
-        value = self.mean + spread * ndtri(q)
+    def _each(self) -> Iterator[tuple[Distribution, Any]]:
+        return zip(self.parts, self.weights.T, strict=True)
+
+    def _moments(self, latent: bool) -> tuple[Array, Array]:
+        each = [(weight, *part.moments(latent)) for part, weight in self._each()]
+        centre: Any = sum(weight * mean for weight, mean, _ in each)
+        return centre, np.sqrt(sum(w * (std**2 + (mean - centre) ** 2) for w, mean, std in each))
+
+    @cached_property
+    def _of_observations(self) -> tuple[Array, Array]:
+        return self._moments(latent=False)
+
+    def moments(self, latent: bool = False) -> tuple[Array, Array]:
+        return self._moments(latent=True) if latent else self._of_observations
+
+    def _quantile(self, q: Array, latent: bool) -> Array:
+        rows = [self._one_quantile(level, latent) for level in q.ravel()]
+        return np.reshape(rows, (*q.shape, *self.shape))
+
+    def _one_quantile(self, q: Array, latent: bool) -> Array:
+        """Newton's method on the distribution function, between the parts' own quantiles."""
+        low, high, value = (np.full(self.shape, start) for start in (np.inf, -np.inf, 0.0))
+        for part, weight in self._each():
+            own = part._quantile(q, latent)
+            low, high, value = np.minimum(low, own), np.maximum(high, own), value + weight * own
+        stride = np.full(self.shape, np.inf)
         for _ in range(_QUANTILE_STEPS):
-            below, density = np.zeros((2, len(value)))
-            for part, weight in self._parts:
-                std = np.maximum(part.latent_std if latent else part.std, 1e-300)
-                z = ((value - part.mean) / std).clip(-40, 40)
-                below += weight * ndtr(z)
-                density += weight * np.exp(-0.5 * z * z) / (std * np.sqrt(2 * np.pi))
-            low, high = np.where(below < q, value, low), np.where(below < q, high, value)
-            newton = value + (q - below) / density
-            last, value = (
-                value,
-                np.where((low <= newton) & (newton <= high), newton, (low + high) / 2),
-            )
-            if (np.abs(value - last) <= 1e-9 * spread).all():
+            short = q - self._below(value, latent)
+            settled = (np.abs(short) <= 1e-10 * min(q, 1 - q)) | (stride <= 1e-15 * np.abs(value))
+            if settled.all():
                 break
+            low, high = np.where(short > 0, value, low), np.where(short > 0, high, value)
+            newton = value + short * np.exp(-self._log_density(value, latent))
+            sound = (low <= newton) & (newton <= high) & (np.abs(newton - value) < 0.7 * stride)
+            moved = np.where(settled, value, np.where(sound, newton, (low + high) / 2))
+            value, stride = moved, np.abs(moved - value)
         return value
 
-    def quantile(self, q: ArrayLike, *, latent: bool = False) -> Array:
-        levels = as_probability(q, "q")
-        with np.errstate(all="ignore"):
-            rows = [self._quantile(level, latent) for level in levels.ravel()]
-        return np.reshape(rows, (*levels.shape, len(self)))
+    def _below(self, y: Array, latent: bool) -> Array:
+        return reduce(np.add, (weight * part._below(y, latent) for part, weight in self._each()))
 
-    def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
-        tail = (1 - as_probability(level, "level")) / 2
-        return self.quantile(tail, latent=latent), self.quantile(1 - tail, latent=latent)
+    def _log_density(self, y: Array, latent: bool) -> Array:
+        terms = (np.log(weight) + part._log_density(y, latent) for part, weight in self._each())
+        return reduce(np.logaddexp, terms)
 
-    def log_density(self, y: ArrayLike) -> Array:
-        total = np.full(len(self), -np.inf)
-        for part, weight in self._parts:
-            total = np.logaddexp(total, np.log(weight) + part.log_density(y))
-        return total
-
-    def __len__(self) -> int:
-        return len(self.mean)
-
-    def __repr__(self) -> str:
-        with np.printoptions(precision=4, threshold=8, linewidth=200):
-            return (
-                f"MixturePrediction(mean={self.mean}, std={self.std}, of {len(self._parts)} parts)"
-            )
+    def _draw(self, size: int, rng: np.random.Generator) -> Array:
+        draws, total = np.empty((size, *self.shape)), 0.0
+        for part, weight in self._each():
+            total = total + weight
+            takes_over = rng.random(draws.shape) * total <= weight
+            np.copyto(draws, part._draw(size, rng), where=takes_over)
+        return draws

@@ -1,31 +1,101 @@
 """The predictive distribution at some inputs."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable, as_inputs, as_numbers, as_row_values
+from gpevidence.checks import Array, Immutable, Seed, as_count, as_inputs, as_numbers, as_row_values
 
 
-class Prediction(Immutable):
-    """A normal distribution for each row.
+class Distribution(Immutable, ABC):
+    """What every prediction has: a distribution for each row."""
 
-    Attributes:
-        mean: The expected value, of the function and of a new observation alike.
-        std: The standard deviation of a new observation, noise included.
-        latent_std: The standard deviation of the function itself.
-    """
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def moments(self, latent: bool = False) -> tuple[Array, Array]:
+        """The mean and standard deviation of a new observation, or of the `latent` function."""
+
+    @abstractmethod
+    def _quantile(self, q: Array, latent: bool) -> Array:
+        """With the axes of q first."""
+
+    @abstractmethod
+    def _below(self, y: Array, latent: bool) -> Array:
+        """The distribution function."""
+
+    @abstractmethod
+    def _log_density(self, y: Array, latent: bool) -> Array: ...
+
+    @abstractmethod
+    def _draw(self, size: int, rng: np.random.Generator) -> Array: ...
+
+    @property
+    def mean(self) -> Array:
+        """The expected value of a new observation."""
+        return self.moments()[0]
+
+    @property
+    def std(self) -> Array:
+        """The standard deviation of a new observation, noise included."""
+        return self.moments()[1]
+
+    @property
+    def latent_std(self) -> Array:
+        """The standard deviation of the function itself."""
+        return self.moments(latent=True)[1]
+
+    @property
+    def median(self) -> Array:
+        return self.quantile(0.5)
+
+    def quantile(self, q: ArrayLike, *, latent: bool = False) -> Array:
+        """The value that each row falls below with probability q. Several q give a row each."""
+        with np.errstate(all="ignore"):
+            return self._quantile(_as_probability(q, "q"), latent)
+
+    def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
+        """The ends of the central interval for a new observation, or for the `latent` function."""
+        tail = (1 - _as_probability(level, "level")) / 2
+        return self.quantile(tail, latent=latent), self.quantile(1 - tail, latent=latent)
+
+    def log_density(self, y: ArrayLike) -> Array:
+        """The log density of each row's observation."""
+        if len(self.shape) == 1:
+            y = as_row_values(y, "y", len(self), signed=True)
+        elif (y := as_inputs(y, "y")).shape != self.shape:
+            raise ValueError(f"y has shape {y.shape}. Give it the mean's, {self.shape}.")
+        with np.errstate(all="ignore"):
+            return self._log_density(y, latent=False)
+
+    def sample(self, size: int = 1, *, seed: Seed = 0) -> Array:
+        """New observations, of shape (size, rows). Each row is drawn independently."""
+        return self._draw(as_count(size, "size"), np.random.default_rng(seed))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=4, threshold=8, linewidth=200):
+            figures = f"mean={self.mean}, std={self.std}, latent_std={self.latent_std}"
+        return f"{type(self).__name__}({figures})"
+
+
+class Prediction(Distribution):
+    """A normal distribution for each row."""
 
     def __init__(
         self, mean: Array, latent_variance: Array, noise: Any, covariance: Array | None = None
     ) -> None:
         # Rounding can take a variance a hair below zero where the data pin the function down.
         latent_variance = np.maximum(latent_variance, 0)
-        self.mean = mean
-        self.latent_std = np.sqrt(latent_variance)
-        self.std = np.sqrt(latent_variance + noise)
-        self._covariance = covariance
+        self.shape, self._mean, self._covariance = mean.shape, mean, covariance
+        self._stds = np.sqrt(latent_variance + noise), np.sqrt(latent_variance)
+
+    def moments(self, latent: bool = False) -> tuple[Array, Array]:
+        return self._mean, self._stds[bool(latent)]
 
     def _covariance_with(self, std: Array) -> Array:
         if self._covariance is None:
@@ -44,38 +114,29 @@ class Prediction(Immutable):
         """The covariance of the function at the rows."""
         return self._covariance_with(self.latent_std)
 
-    def quantile(self, q: ArrayLike, *, latent: bool = False) -> Array:
-        """The value that each row falls below with probability q. Several q give a row each."""
+    def _quantile(self, q: Array, latent: bool) -> Array:
         from scipy.special import ndtri
 
-        std = self.latent_std if latent else self.std
-        return self.mean + np.multiply.outer(ndtri(as_probability(q, "q")), std)
+        return self._mean + np.multiply.outer(ndtri(q), self._stds[bool(latent)])
 
-    def interval(self, level: float = 0.95, *, latent: bool = False) -> tuple[Array, Array]:
-        """The ends of the central interval for a new observation, or for the `latent` function."""
-        lower = self.quantile((1 - as_probability(level, "level")) / 2, latent=latent)
-        return lower, 2 * self.mean - lower
+    def _standardised(self, y: Array, latent: bool) -> tuple[Array, Array]:
+        std = np.maximum(self._stds[bool(latent)], np.finfo(float).tiny)
+        return (y - self._mean) / std, std
 
-    def log_density(self, y: ArrayLike) -> Array:
-        """The log density of each row's observation."""
-        if self.mean.ndim == 1:
-            y = as_row_values(y, "y", len(self.mean), signed=True)
-        elif (y := as_inputs(y, "y")).shape != self.mean.shape:
-            raise ValueError(f"y has shape {y.shape}. Give it the mean's, {self.mean.shape}.")
-        misfit = y - self.mean
-        std = np.maximum(self.std, np.finfo(float).tiny)
-        with np.errstate(over="ignore"):
-            return -0.5 * (misfit / std) ** 2 - np.log(std) - 0.5 * np.log(2 * np.pi)
+    def _below(self, y: Array, latent: bool) -> Array:
+        from scipy.special import ndtr
 
-    def __len__(self) -> int:
-        return len(self.mean)
+        return ndtr(self._standardised(y, latent)[0])
 
-    def __repr__(self) -> str:
-        with np.printoptions(precision=4, threshold=8, linewidth=200):
-            return f"Prediction(mean={self.mean}, std={self.std}, latent_std={self.latent_std})"
+    def _log_density(self, y: Array, latent: bool) -> Array:
+        z, std = self._standardised(y, latent)
+        return -0.5 * z * z - np.log(std) - 0.5 * np.log(2 * np.pi)
+
+    def _draw(self, size: int, rng: np.random.Generator) -> Array:
+        return self._mean + self.std * rng.standard_normal((size, *self.shape))
 
 
-def as_probability(value: ArrayLike, name: str) -> Array:
+def _as_probability(value: ArrayLike, name: str) -> Array:
     array = as_numbers(value, name)
     if not ((array > 0) & (array < 1)).all():
         raise ValueError(f"{name} is {value!r}. It must lie between 0 and 1, as 0.95 does.")

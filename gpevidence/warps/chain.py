@@ -1,0 +1,175 @@
+"""Warps in a row, on some data.
+
+Each is followed by standardising, and the last by a return to y's own mean and spread. So the
+kernel, the noise and their default priors stay in y's units, whatever the warps do.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array, as_choice
+from gpevidence.parameters import Layout, Request
+from gpevidence.warps.formulas import BoxCox, Image, Log, Logit, SinhArcsinh, Tanh, Warp, YeoJohnson
+
+WarpOption = str | Warp | Sequence[str | Warp] | None
+_NAMED: dict[str, type[Warp]] = {
+    "log": Log,
+    "boxcox": BoxCox,
+    "yeojohnson": YeoJohnson,
+    "logit": Logit,
+    "sinh-arcsinh": SinhArcsinh,
+    "tanh": Tanh,
+}
+_MOST_ROWS_TRIED = 2000
+
+
+class Stage(NamedTuple):
+    """A warp of numbers, and the mean and spread that standardise what it gives."""
+
+    warp: Warp
+    centre: float
+    spread: float
+
+
+class Transform(NamedTuple):
+    """The whole map from y to the process's values z, frozen. `centre` and `spread` are y's."""
+
+    stages: list[Stage]
+    centre: float
+    spread: float
+
+    def forward(self, y: Array) -> tuple[Array, Array]:
+        """z and log dz/dy. Outside the domain z is infinite, and the slope is zero."""
+        low, high = self.stages[0].warp.domain or (-np.inf, np.inf)
+        inside = (low < y) & (y < high)
+        u, log_slope = _entered(self.stages[0].warp, np.where(inside, y, self.centre), *self[1:])
+        for warp, centre, spread in self.stages:
+            image = warp.image(u)
+            u, log_slope = (
+                (image.value - centre) / spread,
+                log_slope + image.log_slope - np.log(spread),
+            )
+        z = np.where(inside, self.centre + self.spread * u, np.where(y > low, np.inf, -np.inf))
+        return z, np.where(inside, log_slope + np.log(self.spread), -np.inf)
+
+    def inverse(self, z: Array) -> Array:
+        u = (z - self.centre) / self.spread
+        with np.errstate(all="ignore"):
+            for warp, centre, spread in reversed(self.stages):
+                u = warp.inverse(centre + spread * u)
+        return u if self.stages[0].warp.domain else self.centre + self.spread * u
+
+
+def _entered(first: Warp, y: Array, centre: float, spread: float) -> tuple[Array, Any]:
+    return (y, 0.0) if first.domain else ((y - centre) / spread, -np.log(spread))
+
+
+class Warped:
+    """Some rows of y under warps of numbers.
+
+    Attributes:
+        shift: z − y.
+        log_slopes: log dz/dy at each row.
+    """
+
+    def __init__(self, warps: Sequence[Warp], y: Array) -> None:
+        centre, spread = float(y.mean()), float(y.std())
+        u, log_slope = _entered(warps[0], y, centre, spread)
+        self._steps: list[tuple[Image, Array]] = []
+        stages = []
+        for warp in warps:
+            warp = warp._replace(_extent=(u.min(), u.max()))
+            image = warp.image(u)
+            stages.append(stage := Stage(warp, image.value.mean(), image.value.std()))
+            u = (image.value - stage.centre) / stage.spread
+            log_slope = log_slope + image.log_slope - np.log(stage.spread)
+            self._steps.append((image, u))
+        self.transform = Transform(stages, centre, spread)
+        self.shift, self.log_slopes = spread * u - (y - centre), log_slope + np.log(spread)
+
+    def partials(self) -> tuple[Array, Array]:
+        """Rows of the derivatives of z, and of the log slopes, in each parameter of each warp."""
+        rows = len(self.shift)
+        moved, tilted = np.zeros((2, 0, rows))
+        for (image, u), stage in zip(self._steps, self.transform.stages, strict=True):
+            bend, *own = image.partials()
+            own_moved, own_tilted = (np.reshape(each, (-1, rows)) for each in own)
+            tilted = np.concatenate([tilted + bend * moved, own_tilted])
+            moved = np.concatenate([np.exp(image.log_slope) * moved, own_moved]) / stage.spread
+            widening = np.mean(moved * u, axis=1, keepdims=True)
+            moved -= moved.mean(axis=1, keepdims=True) + widening * u
+            tilted -= widening
+        return self.transform.spread * moved, tilted
+
+
+class Chain:
+    """The user's warps, and the parameters that they need.
+
+    `y` is every given row, so that a refusal can name one. `used` marks those of any weight, and
+    `counted` is y on the rows that count.
+    """
+
+    def __init__(self, option: WarpOption, y: Array, used: Array, counted: Array) -> None:
+        self.warps = [
+            _as_warp(each) for each in (option if isinstance(option, list | tuple) else [option])
+        ]
+        if not self.warps:
+            raise ValueError("warp is empty. Give None for no warp.")
+        for warp in self.warps[1:]:
+            if warp.domain:
+                raise ValueError(f"{warp} must be the first warp, since it needs y's own range.")
+        low, high = self.warps[0].domain or (-np.inf, np.inf)
+        if len(outside := np.flatnonzero(used & ~((low < y) & (y < high)))):
+            bounds = f"above {low:g}" + f" and below {high:g}" * (high < np.inf)
+            raise ValueError(
+                f"y is {y[outside[0]]:g} at row {outside[0]}, but {self.warps[0]} needs it "
+                f'{bounds}. Rows outside: {len(outside):,}. Remove them, or use warp="yeojohnson".'
+            )
+        if not np.ptp(counted):
+            raise ValueError("y is constant, so there is nothing to warp. Leave warp out.")
+        stems = [type(warp).__name__.lower() for warp in self.warps]
+        self._labels = [
+            stem if stems.count(stem) == 1 else f"{stem}_{stems[: rank + 1].count(stem)}"
+            for rank, stem in enumerate(stems)
+        ]
+        self.requests = list(self._requests(np.sort(counted)))
+
+    def _requests(self, y: Array) -> Iterator[Request]:
+        y = y[np.linspace(0, len(y) - 1, min(len(y), _MOST_ROWS_TRIED)).astype(int)]
+        settled: list[Warp] = []
+        for warp, label in zip(self.warps, self._labels, strict=True):
+            guides = warp.guides()
+            plain = {key: guide.start for key, guide in guides.items()}
+            trials = [warp._replace(**plain | trial) for trial in warp.trials()]
+            with np.errstate(all="ignore"):
+                scores = [Warped([*settled, trial], y).log_slopes.sum() for trial in trials]
+            settled.append(trials[np.nan_to_num(scores, nan=-np.inf).argmax()])
+            for key, guide in guides.items():
+                start = getattr(settled[-1], key)
+                yield Request(f"{label}.{key}", getattr(warp, key), replace(guide, start=start))
+
+    def at(self, layout: Layout, values: Array, y: Array) -> Warped:
+        warps = [
+            warp._replace(**{k: layout[f"{label}.{k}"].read(values) for k in warp.parameter_names})
+            for warp, label in zip(self.warps, self._labels, strict=True)
+        ]
+        return Warped(warps, y)
+
+    def entries(self, layout: Layout) -> list[int]:
+        """The place in the vector of each of `Warped.partials`."""
+        places = (layout[request.name].where for request in self.requests)
+        return [entry for where in places for entry in range(where.start, where.stop)]
+
+    def __str__(self) -> str:
+        return ", then ".join(self._labels)
+
+
+def _as_warp(option: Any) -> Warp:
+    if isinstance(option, Warp):
+        return option
+    if isinstance(option, type) and issubclass(option, Warp):
+        raise TypeError(f"warp is the class {option.__name__}. Write {option.__name__}().")
+    return _NAMED[as_choice(option, "warp", tuple(_NAMED))]()
