@@ -24,7 +24,7 @@ _FEWEST_ROWS, _ROWS_PER_PARAMETER = 60, 6
 _CLUSTER_ROWS, _MOST_CLUSTERS, _FEWEST_ROWS_CLUSTERED = 200, 8, 450
 _MOST_ROWS_RETRIED = 1000
 # For a solver of linear cost.
-_FEWEST_IN_SERIES, _MOST_RETRIED_IN_SERIES = 250, 30_000
+_FEWEST_IN_SERIES, _MOST_RETRIED_IN_SERIES, _FEW_STATES = 250, 30_000, 8
 
 
 def is_plain(binding: Binding) -> bool:
@@ -41,7 +41,11 @@ def plan_search(
     n, layout, plain = len(rows.y), structure.layout, is_plain(binding)
     # Precision is nearly free on few rows. On many, the step that is left is taken unseen.
     linear = structure.solver.linear
-    most_retried = _MOST_RETRIED_IN_SERIES if linear else _MOST_ROWS_RETRIED
+    most_retried = _MOST_ROWS_RETRIED
+    if linear:
+        share = min(1, _FEW_STATES / structure.kernel_at(layout.start).state_size()) ** 2
+        most_retried = max(most_retried, int(share * _MOST_RETRIED_IN_SERIES))
+    tried: list[float] = []
     cheap = (120 if plain else 350) * most_retried / _MOST_ROWS_RETRIED
     tolerance = min(0.03, 1e-6 * max(1, n / cheap) ** 8)
 
@@ -65,6 +69,8 @@ def plan_search(
         many = len(own.rows.y) > most_retried
         seen = clusters > 1 or (linear and many and mode == "search")
         starts = [] if seen else on_first_seeing_every_row(own, best)
+        if linear:
+            starts += rivals.overlooked(own, binding, best, tried)
         if many:
             return starts
         if mode == "warm":

@@ -88,6 +88,49 @@ def finer(
     return list(starts)
 
 
+def overlooked(
+    likelihood: MarginalLikelihood[Linearisable], binding: Binding, best: Array, tried: list[float]
+) -> list[Array]:
+    """In a series, a start at a scale on which the residuals still move together.
+
+    A faint signal shows only in many rows, long after a subsample has let its term fade away.
+    Scales at which the sign was plain join `tried`, and are not offered again.
+    """
+    structure, X = likelihood.structure, likelihood.rows.X
+    layout, terms = structure.layout, _lengthscales(structure, binding)
+    terms = [term for term in terms if f"{binding.label(term[0])}.variance" in layout]
+    if not terms or len(X) < 16:
+        return []
+    try:
+        solution = likelihood.solve(best)
+    except NumericalError:
+        return []
+    times = X[:, terms[0][0].positions(X.shape[1])[0]]
+    order, gap = times.argsort(kind="stable"), np.median(np.diff(np.sort(times[::8]))) / 8
+    alpha = solution.factor.solve(solution.residual)[order, 0]
+    reach = 4 * np.median(np.abs(alpha))
+    sums, found = alpha.clip(-reach, reach), []
+    variances = [layout[f"{binding.label(node)}.variance"].where.start for node, _ in terms]
+    scales = np.array([best[slot.where.start] for _, slot in terms])
+    noise = float(np.median(solution.noise[::8]))
+    while len(sums) >= 16 and reach and gap:
+        width, likeness = len(X) / len(sums), np.mean(sums[1:] * sums[:-1]) / np.mean(sums**2)
+        variance, scale = noise / width * likeness / max(1 - likeness, 0.01), 2 * width * gap
+        taken = np.r_[scales[best[variances] > variance], tried]
+        if (np.abs(np.log(taken / scale)) > 1.5).all():
+            found.append((likeness * np.sqrt(len(sums)), scale, variance))
+        sums = sums[: len(sums) // 2 * 2].reshape(-1, 2).sum(axis=1)
+    score, scale, variance = max(found, default=(0, 0, 0))
+    faded = best[variances].min() < variance
+    if score < (_SIGNIFICANT / 2 if faded else _SIGNIFICANT):
+        return []
+    tried += [scale] * bool(score > 3 * _SIGNIFICANT)
+    chosen, start = best[variances].argmin() if faded else scales.argmin(), best.copy()
+    start[terms[chosen][1].where] = scale
+    start[variances[chosen]] = variance if faded else layout.start[variances[chosen]]
+    return [start]
+
+
 def revived(structure: Structure, binding: Binding, best: Array, longest: float) -> Array:
     """With each lengthscale reset that has collapsed, or is `longest` times the plausible."""
     layout, start = structure.layout, best.copy()

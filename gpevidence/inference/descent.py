@@ -30,12 +30,14 @@ class Descent:
 
     Attributes:
         point, energy, curvature: Where it stands. The energy is infinite if it could not start.
+        failure: Why the last evaluation that failed did so.
     """
 
     def __init__(self, start: Array) -> None:
         self.point, self.energy, self.curvature = start, np.inf, np.zeros((len(start), len(start)))
         self.converged = False
         self.evaluations = self.failures = 0
+        self.failure = ""
         self._here: State | None = None
         self._history: deque[State] = deque()
         self._radius = _FIRST_RADIUS
@@ -69,8 +71,8 @@ class Descent:
                 if at.energy > ceiling + at.rounding:
                     return None
                 return State(at.point, at.energy, *at.slopes(), at.rounding, at.rough)
-            except NumericalError:
-                self.failures += 1
+            except NumericalError as error:
+                self.failures, self.failure = self.failures + 1, str(error)
                 return None
 
         here = self._here or visit(self.point, rough=True)

@@ -59,7 +59,8 @@ def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: P
         candidates = [end.point for end in ends] or candidates
     if not ends:
         raise NumericalError(
-            "The likelihood is zero, or fails, at every start. Give values where it is not."
+            "The likelihood is zero, or fails, at every start. Give values where it is not. "
+            f"At the first: {leader.failure}"
         )
     for index, end in enumerate(ends):
         run(end, tolerance=tolerance, known=ends[:index])

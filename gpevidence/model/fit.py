@@ -86,6 +86,7 @@ class Fit(Immutable):
         slack, flat = 1e-6 * self._energy.stretch(values), self._curvature < _FLAT
         low = (values <= layout.low + slack) | (flat & (values < layout.span_low))
         high = (values >= layout.high - slack) | (flat & (values >= layout.span_high))
+        low, high = low & (layout.low > -np.inf), high & (layout.high < np.inf)
         return np.where(self._curvature < np.inf, 1 * high - (low & ~high), 0)
 
     @cached_property

@@ -33,7 +33,7 @@ class Profile(Immutable):
         optimise = as_choice(others, "others", ("optimised", "held")) == "optimised"
         self.names, self.others, entries = names, others, _entries(fit, names)
         if values is None:
-            grids = [_grid(fit, entry, as_count(points, "points")) for entry in entries]
+            grids = [_grid(fit, entry, as_count(points, "points", least=2)) for entry in entries]
         else:
             grids = _given_grids(fit, names, entries, values)
         self.values = tuple(grids)
@@ -109,7 +109,10 @@ def _given_grids(
     if len(grids) != len(names) or any(grid.ndim != 1 or not len(grid) for grid in grids):
         raise ValueError(f"values must be a flat array for each of {', '.join(names)}.")
     for name, entry, grid in zip(names, entries, grids, strict=True):
-        if not (np.isfinite(grid) & ((grid > 0) | ~fit._layout.positive[entry])).all():
-            kind = "positive and finite" if fit._layout.positive[entry] else "finite"
-            raise ValueError(f"The values of {name} must all be {kind}.")
+        slot = next(slot for slot, index, _ in fit.model._labels() if index == entry)
+        low, high = (slot.flatten(end)[entry - slot.where.start] for end in slot.parameter.support)
+        signed = (grid > 0) | (grid == fit._values[entry]) | (not slot.positive)
+        if not (np.isfinite(grid) & signed & (low <= grid) & (grid <= high)).all():
+            kind = "positive, finite" if slot.positive else "finite"
+            raise ValueError(f"The values of {name} must be {kind} and within any bounds it has.")
     return grids

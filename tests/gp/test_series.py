@@ -168,3 +168,23 @@ def test_compiled_code_is_cached_and_needs_no_cache(writable, tmp_path):
     }
     runs = [subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in "12"]
     assert list(map(int, runs)) == [0, writable]
+
+
+@pytest.mark.parametrize(
+    ("rows", "size", "scale"), [(5000, 0.3, 8), (40_000, 0.2, 8), (200_000, 0.1, 100)]
+)
+def test_a_faint_signal_is_not_lost_with_the_subsample(rows, size, scale):
+    t = np.arange(rows)
+    y = size * np.sin(t / scale) + np.random.default_rng(0).normal(size=rows)
+    informed = GP(t, y, k.Matern52(scale, size**2), noise=1.0).fit(starts=1)
+    assert GP(t, y).fit().log_likelihood > informed.log_likelihood - 0.5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sum_keeps_its_fine_term(seed):
+    t = np.arange(40_000)
+    y = 0.3 * np.sin(t / 3) + np.sin(t / 100) + np.random.default_rng(seed).normal(0, 0.3, len(t))
+    informed = GP(t, y, k.Matern52(5, 0.1) + k.Matern52(300, 1)).fit(starts=1)
+    assert (
+        GP(t, y, k.Matern52() + k.Matern52()).fit().log_likelihood > informed.log_likelihood - 0.5
+    )

@@ -1,9 +1,10 @@
+import math
 from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import signal, special, stats
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 from gpevidence import GP, NumericalError, Parameter, compare
@@ -349,3 +350,66 @@ def test_a_bad_system_is_named(changes, error, message):
 def test_bad_observations_are_refused(y):
     with pytest.raises(ValueError, match=r"^y "):
         StateSpace(y, trend)
+
+
+@pytest.mark.parametrize("field", ["offset", "drift"])
+@pytest.mark.parametrize(("unit", "level"), [(1, 20), (1e4, 1e6), (1e-6, 0)])
+def test_an_autoregression_about_a_mean_in_any_units(field, unit, level):
+    z = signal.lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=200))
+
+    def system(phi, step, shift):
+        return replace(autoregression(phi, step, 0), **{field: shift})
+
+    parameters = {"phi": Parameter(0.5, bounds=(-1, 1)), "step": None, "shift": None}
+    fit = StateSpace(unit * z + level, system, parameters).fit()
+    same = GP(np.arange(200), unit * z + level, Matern12(), noise=0).fit()
+    assert fit.log_likelihood == pytest.approx(same.log_likelihood, abs=1e-3)
+    assert "limit" not in str(fit)
+
+
+def test_a_covariance_between_outputs_in_large_units():
+    y = 1e4 * np.random.default_rng(0).multivariate_normal([0, 0], [[1, 1], [1, 2]], 100)
+
+    def system(a, b, c):
+        noise = [[a, c], [c, b]]
+        return System(transition=np.eye(2), observation=1, process_noise=0, observation_noise=noise)
+
+    fit = StateSpace(y, system, ["a", "b", "c"]).fit()
+    assert_allclose(list(fit.parameters.values()), np.cov(y.T)[[0, 1, 0], [0, 1, 1]], rtol=2e-3)
+
+
+@pytest.mark.parametrize("field", ["transition", "observation", "process_noise"])
+def test_a_flat_array_as_long_as_y_changes_with_the_step(field):
+    changing = np.linspace(0.5, 1, 60)
+    flat, full = (
+        StateSpace(walk(), lambda each=each: replace(local_level(1, 1), **{field: each})).energy()
+        for each in (changing, changing[:, None, None])
+    )
+    assert flat == full
+
+
+@pytest.mark.parametrize("vague", [1e3, 1e8])
+def test_a_vague_start_is_smoothed_as_well_as_a_diffuse_one(vague):
+    y, system = 1e-3 * walk(), trend(1e-6, 1e-9)
+    diffuse = StateSpace(y, lambda: system).condition()
+    proper = StateSpace(y, lambda: replace(system, initial_covariance=vague)).condition()
+    assert_allclose(proper.smoothed.std, diffuse.smoothed.std, rtol=1e-6)
+    assert_allclose(proper.filtered.mean[1:], diffuse.filtered.mean[1:], atol=1e-9)
+    assert proper.filtered.std[0, 1] == pytest.approx(vague**0.5)
+
+
+def test_functions_that_branch_or_leave_their_domain():
+    def system(start):
+        return System(
+            transition=lambda x, k: x if k < 10 else max(x[0], 0),
+            observation=lambda x, k: math.log(x[0]),
+            process_noise=1e-4,
+            observation_noise=0.01,
+            initial_mean=start,
+            initial_covariance=1e-4,
+        )
+
+    fit = StateSpace(np.full(20, -1.0), system, {"start": 1.0}).fit()
+    assert fit.parameters["start"] == pytest.approx(np.exp(-1), rel=0.01)
+    with pytest.raises(TypeError, match=r"cannot take the parameters \['begin'\]"):
+        StateSpace(np.ones(3), system, ["begin"])

@@ -19,6 +19,7 @@ from gpevidence.numerics.pattern import Pattern
 _FEWEST_STEPS_UNROLLED = 20_000
 # A diffuse direction is unknown while its column is this nearly a mixture of the others.
 _UNDETERMINED = 1e-6
+_VAGUE = 100.0
 
 
 class Series:
@@ -73,9 +74,18 @@ def _cut(array: Array, part: slice) -> Array:
 
 
 class Filtering:
-    """The observation noise must be diagonal."""
+    """The observation noise must be diagonal.
 
-    def __init__(self, matrices: Matrices, series: Series, pattern: Pattern | None = None) -> None:
+    `for_states` gives columns to vague starts too, as their smoothed variances would cancel.
+    """
+
+    def __init__(
+        self,
+        matrices: Matrices,
+        series: Series,
+        pattern: Pattern | None = None,
+        for_states: bool = False,
+    ) -> None:
         self.matrices, self.series = matrices, series
         self.pattern = pattern = pattern or pattern_of([matrices], series)
         rows, columns, seen, _, above, beside = pattern.arrays
@@ -88,7 +98,24 @@ class Filtering:
             matrices.drift[None],
         )
         self._diffuse = matrices.diffuse.nonzero()[0]
+        self._widths = np.full(len(self._diffuse), np.inf)
+        if for_states:
+            self._carry_vague_starts()
         self._parts = stretches(series.steps, pattern.size, series.outputs, 1 + len(self._diffuse))
+
+    def _carry_vague_starts(self) -> None:
+        """Make them diffuse, but for a prior of the same variance on each one's column."""
+        covariance, flat = self.matrices.initial_covariance, self.matrices.diffuse > 0
+        reach, variances = (
+            reach_of_shocks(self.matrices, len(flat)).diagonal(),
+            covariance.diagonal(),
+        )
+        vague = (np.count_nonzero(covariance, axis=1) == 1) & (variances > _VAGUE * reach) & ~flat
+        self._diffuse = np.flatnonzero(flat | vague)
+        self._widths = np.where(vague, variances - reach, np.inf)[self._diffuse]
+        self.matrices = self.matrices._replace(
+            initial_covariance=covariance * ~vague, diffuse=1.0 * (flat | vague)
+        )
 
     def _sweep(self, start: Moments) -> Sweep:
         def stretch_at(part: slice) -> Stretch:
@@ -119,7 +146,7 @@ class Filtering:
         that estimate's covariance.
         """
         q, sweep, series = len(self._diffuse), self._sweep(self._start), self.series
-        triangle, order = np.zeros((q + 1, q + 1)), [*range(1, q + 1), 0]
+        triangle, order = np.diag(np.append(self._widths**-0.5, 0)), [*range(1, q + 1), 0]
         logdet = misfit = sharpest = 0.0
         for _, _, (_, innovations, variances, *_) in sweep.forward():
             weights = variances**-0.5
@@ -201,8 +228,10 @@ class Filtering:
     def filtered(self) -> Iterator[tuple[slice, Array, Array]]:
         """The same given the data so far. A state of which they say nothing yet has a mean of NaN
         and an infinite variance."""
-        centred, gram = self._start.copy(), np.zeros((len(self._diffuse) + 1,) * 2)
-        centred.means[0] = self._first_pass[2][:, 0] @ centred.means
+        centred, estimate = self._start.copy(), self._first_pass[2][:, 0]
+        centred.means[0] = estimate @ centred.means
+        prior = np.column_stack([estimate[1:], np.eye(len(self._widths))]).T * self._widths**-0.5
+        gram = prior @ prior.T
         for part, _, filtered in self._sweep(centred).forward(keep=True):
             means, covariances = (each[:, -1] for each in filtered.history)
             if means.shape[1] == 1:

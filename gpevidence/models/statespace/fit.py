@@ -45,7 +45,7 @@ class StateSpaceFit(Fit):
     def _states(self, series: Series, smooth: bool) -> tuple[States, tuple[Array, ...]]:
         with np.errstate(all="ignore"):
             matrices = self.model._builder.linear(self._values, series)
-            run = filtering(matrices, series)
+            run = filtering(matrices, series, for_states=True)
             parts = run.smoothed() if smooth else run.filtered()
             return States(series.steps, len(matrices.diffuse), parts), matrices
 

@@ -10,7 +10,7 @@ from gpevidence.checks import Array, NumericalError
 from gpevidence.model import LogLikelihood
 from gpevidence.models.statespace.filtering import Filtering, Series, pattern_of
 from gpevidence.models.statespace.sigma_points import linearised, takes_columns
-from gpevidence.models.statespace.system import Matrices, System
+from gpevidence.models.statespace.system import Matrices, System, count_states
 from gpevidence.parameters import Layout
 
 _STEP = 1e-5
@@ -19,10 +19,13 @@ _STEP = 1e-5
 class Builder:
     """From a vector of values to the user's system, and on to linear matrices."""
 
-    def __init__(self, function: Callable[..., System], layout: Layout, names: list[str]) -> None:
+    def __init__(
+        self, function: Callable[..., System], layout: Layout, names: list[str], rows: int
+    ) -> None:
         self.function, self.layout = function, layout
         self._slots = {name: layout[name] for name in names}
         self._columnwise: set[str] | None = None
+        self.size = count_states(self.system(layout.start), rows)
 
     def system(self, values: Array) -> System:
         values = values.copy()
@@ -37,11 +40,11 @@ class Builder:
 
     def stated(self, values: Array, series: Series) -> Matrices:
         """With zeros in the place of any function."""
-        return Matrices.of(self.system(values), series.outputs, series.steps)
+        return Matrices.of(self.system(values), self.size, series.outputs, series.steps)
 
     def linear(self, values: Array, series: Series, check: bool = True) -> Matrices:
         system = self.system(values)
-        matrices = Matrices.of(system, series.outputs, series.steps)
+        matrices = Matrices.of(system, self.size, series.outputs, series.steps)
         if check:
             matrices.check()
         if not (functions := system.functions):
@@ -50,22 +53,18 @@ class Builder:
             raise ValueError(
                 "A nonlinear system cannot start diffuse. Give initial_mean and initial_covariance."
             )
-        sizes = {"transition": len(matrices.diffuse), "observation": series.outputs}
-        try:
-            if self._columnwise is None:
-                self._columnwise = {
-                    name
-                    for name, f in functions.items()
-                    if takes_columns(f, name, sizes[name], matrices)
-                }
-            return linearised(matrices, functions, self._columnwise, series)
-        except (OverflowError, ZeroDivisionError) as error:
-            raise NumericalError(f"The system's function failed: {error}.") from error
+        sizes = {"transition": self.size, "observation": series.outputs}
+        if self._columnwise is None:
+            each = functions.items()
+            self._columnwise = {k for k, f in each if takes_columns(f, k, sizes[k], matrices)}
+        return linearised(matrices, functions, self._columnwise, series)
 
 
-def filtering(matrices: Matrices, series: Series) -> Filtering:
+def filtering(matrices: Matrices, series: Series, for_states: bool = False) -> Filtering:
     correlated = matrices.noise_is_correlated
-    return Filtering(matrices.with_noise_as_states() if correlated else matrices, series)
+    return Filtering(
+        matrices.with_noise_as_states() if correlated else matrices, series, for_states=for_states
+    )
 
 
 class StateSpaceLikelihood:
@@ -85,6 +84,15 @@ class StateSpaceLikelihood:
         slopes = partial(self._slopes, values, matrices, run)
         return LogLikelihood(run.log_likelihood, values, slopes, run.rounding)
 
+    def slopes_in(self, reach: Array) -> tuple[Array, Array]:
+        """The gradient and information at the start, per `reach` of the values that have one."""
+        values = self._builder.layout.start
+        here = self._builder.linear(values, self._series)
+        run = filtering(here, self._series)
+        gradient, information = self._slopes(values, here, run, reach, True, reach)
+        assert information is not None
+        return gradient, information
+
     def _moved(self, values: Array, entry: int, step: float) -> tuple[float, Matrices] | None:
         """How far the value went, and the matrices, unless a limit or the system forbids it."""
         layout, trial = self._builder.layout, values.copy()
@@ -96,14 +104,15 @@ class StateSpaceLikelihood:
         return None
 
     def _neighbours(
-        self, values: Array, central: bool
+        self, values: Array, central: bool, sizes: Array | None
     ) -> Iterator[tuple[int, float, float, Matrices]]:
         """For each free value, a step one way or both: its entry, the step, its weight in the
         derivative, and the matrices. A noise goes as a power, so one way is enough for a search."""
         layout = self._builder.layout
-        span = layout.span_high - layout.span_low
-        sizes = np.where(layout.positive, values, np.abs(values).clip(0.1 * span, span))
-        for entry in layout.free.nonzero()[0].tolist():
+        if sizes is None:
+            span = layout.span_high - layout.span_low
+            sizes = np.where(layout.positive, values, np.abs(values).clip(0.1 * span, span))
+        for entry in np.flatnonzero(layout.free & (sizes > 0)).tolist():
             size = max(_STEP * sizes[entry], 1e-12 * abs(values[entry]))
             sides = [self._moved(values, entry, size)]
             if central or not (sides[0] and self._noises[entry]):
@@ -114,9 +123,15 @@ class StateSpaceLikelihood:
                 yield entry, step, 1 / (len(found) * step), matrices
 
     def _slopes(
-        self, values: Array, here: Matrices, run: Filtering, stretch: Array, curvature: bool
+        self,
+        values: Array,
+        here: Matrices,
+        run: Filtering,
+        stretch: Array,
+        curvature: bool,
+        sizes: Array | None = None,
     ) -> tuple[Array, Array | None]:
-        series, around = self._series, list(self._neighbours(values, central=not curvature))
+        series, around = self._series, list(self._neighbours(values, not curvature, sizes))
         systems = [here, *(matrices for *_, matrices in around)]
         if any(system.noise_is_correlated for system in systems):
             systems = [system.with_noise_as_states() for system in systems]

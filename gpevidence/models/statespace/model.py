@@ -1,20 +1,22 @@
 """A state-space model: the model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from inspect import signature
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, as_series
+from gpevidence.checks import Array, NumericalError, as_series
 from gpevidence.inference.search import Search
 from gpevidence.model import Fingerprint, Integrand, Mode, Model, Plan, Rung
 from gpevidence.models.statespace.filtering import Series
 from gpevidence.models.statespace.fit import StateSpaceFit
 from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
-from gpevidence.models.statespace.scales import noise_guides
+from gpevidence.models.statespace.scales import noise_guides, real_guides
 from gpevidence.models.statespace.system import System
-from gpevidence.parameters import Layout, Value
+from gpevidence.parameters import Guide, Layout, Value
 from gpevidence.parameters.named import named_requests
 
 _STARTS = 4
@@ -47,18 +49,38 @@ class StateSpace(Model[StateSpaceFit]):
         self._fingerprint = Fingerprint.of(self.y[~np.isnan(self.y)])
         requests = named_requests(parameters)
         names = [request.name for request in requests]
+        try:
+            signature(system).bind(**dict.fromkeys(names))
+        except TypeError as error:
+            raise TypeError(f"system cannot take the parameters {names}: {error}.") from None
+
+        def built(guides: dict[str, Guide]) -> Builder:
+            layout = Layout(r._replace(guide=guides.get(r.name, r.guide)) for r in requests)
+            return Builder(system, layout, names, series.steps)
+
         with np.errstate(all="ignore"):
-            guides = noise_guides(Builder(system, Layout(requests), names), series)
-            self._layout = Layout(r._replace(guide=guides.get(r.name, r.guide)) for r in requests)
-            self._builder = Builder(system, self._layout, names)
-            self._nonlinear = bool(self._builder.system(self._layout.start).functions)
-            start = self._builder.linear(self._layout.start, Series(series.given[:1]), check=False)
-        self._size, self._diffuse = len(start.diffuse), int(start.diffuse.sum())
+            noises = noise_guides(builder := built({}), series)
+            self._noises = np.array(
+                [
+                    slot.name in noises
+                    for slot in builder.layout.slots
+                    for _ in np.ndindex(slot.shape)
+                ],
+                bool,
+            )
+            builder = built(noises)
+            if (builder.layout.free & ~self._noises).any():
+                with suppress(NumericalError):
+                    likelihood = StateSpaceLikelihood(builder, series, self._noises)
+                    builder = built(noises | real_guides(likelihood, builder, series))
+            self._builder, self._layout = builder, builder.layout
+            self._nonlinear = bool(builder.system(self._layout.start).functions)
+            start = builder.linear(self._layout.start, Series(series.given[:1]), check=False)
+        self._size, self._diffuse = builder.size, int(start.diffuse.sum())
         free = self._layout.free
-        self._noises = np.array([slot.name in guides for slot, _, _ in self._labels()], bool)
         # A ratio of two noises has one peak, as a rule.
         self._simple = free.sum() <= 2 and (self._noises & ~self._layout.given)[free].all()
-        self._exact = StateSpaceLikelihood(self._builder, series, self._noises)
+        self._exact = StateSpaceLikelihood(builder, series, self._noises)
 
     @property
     def kind(self) -> str:

@@ -1,7 +1,8 @@
-"""Starting values for a user's noise parameters, in the units of the data.
+"""Starting values for a user's parameters, in the units of the data.
 
 A parameter is taken for a variance, or a standard deviation, if doubling it does to the noises what
-it would do to one, and changes no other matrix.
+it would do to one, and changes no other matrix. One that only shifts the means starts from least
+squares, and one that only correlates two noises ranges as far as their variances allow.
 """
 
 from contextlib import suppress
@@ -10,10 +11,11 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.models.statespace.filtering import Series, reach_of_shocks
-from gpevidence.models.statespace.likelihood import Builder
+from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
 from gpevidence.models.statespace.system import Matrices
-from gpevidence.parameters import Guide, Slot
+from gpevidence.parameters import Guide, Layout, Slot
 
+_NOISES, _SHIFTS = {"process_noise", "observation_noise"}, {"drift", "offset", "initial_mean"}
 _HORIZON, _FAINT = 3, 0.03
 _MEANINGS = ("there is none of this noise", "the data would take it higher")
 
@@ -35,6 +37,51 @@ def noise_guides(builder: Builder, series: Series) -> dict[str, Guide]:
                 low, span, high = ((start * share ** (1 / power)) for share in (1e-16, 1e-3, 1e12))
                 guides[slot.name] = Guide(start, (span, 3 * start), (low, high), meanings=_MEANINGS)
     return guides
+
+
+def real_guides(
+    likelihood: StateSpaceLikelihood, builder: Builder, series: Series
+) -> dict[str, Guide]:
+    """The noises must have their guides by now."""
+    layout, values, guides, shifts = builder.layout, builder.layout.start, {}, {}
+    here, size = builder.stated(values, series), series.largest.max() or 1.0
+    for slot in layout.slots:
+        if slot.positive or not slot.plain:
+            continue
+        reach, changed = np.ones(values[slot.where].shape), set()
+        for index, entry in enumerate(range(slot.where.start, slot.where.stop)):
+            there = builder.stated(values + (np.arange(len(values)) == entry) * 0.01, series)
+            for name, old, new in zip(here._fields, here, there, strict=True):
+                if (change := 100 * np.abs(new - old)).any():
+                    changed.add(name)
+                    room = _room(old)[change > 0] if name in _NOISES else size
+                    reach[index] = np.min(room / change[change > 0])
+        if changed and changed <= _SHIFTS:
+            shifts[slot.name] = reach
+        elif changed & _NOISES and changed <= {*_NOISES, "initial_covariance"} and reach.all():
+            guides[slot.name] = Guide.real(slot.read(values), 0.5 * reach.reshape(slot.shape))
+    return guides | (_shift_guides(likelihood, layout, shifts, series.count) if shifts else {})
+
+
+def _room(covariance: Array) -> Array:
+    """The most that each entry off the diagonal can be."""
+    spread = np.sqrt(np.abs(covariance.diagonal())).T
+    return spread[:, None] * spread * (1 - np.eye(len(spread)))[..., None]
+
+
+def _shift_guides(
+    likelihood: StateSpaceLikelihood, layout: Layout, reaches: dict[str, Array], count: int
+) -> dict[str, Guide]:
+    """The likelihood is quadratic in them, so one Newton step finds their best values."""
+    reach = np.zeros(layout.size)
+    for name, own in reaches.items():
+        reach[layout[name].where] = own
+    gradient, information = likelihood.slopes_in(reach)
+    best = layout.start + reach * np.linalg.lstsq(information, gradient, rcond=1e-10)[0]
+    spread = reach * np.minimum(np.sqrt(count / information.diagonal()), 1)
+    return {
+        name: Guide.real(layout[name].read(best), layout[name].read(spread)) for name in reaches
+    }
 
 
 def _start(

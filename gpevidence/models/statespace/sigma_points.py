@@ -26,9 +26,16 @@ def _rule(size: int) -> tuple[Array, Array]:
     return points, np.r_[1 - size / reach, np.full(2 * size, 0.5 / reach)]
 
 
-def _one_by_one(function: Function, name: str, size: int) -> Function:
+def _on_columns(function: Function, name: str, size: int, at_once: bool = False) -> Function:
     def of_columns(states: Array, step: int) -> Array:
-        values = as_numbers([function(state.copy(), step) for state in states.T], name)
+        if at_once:
+            with suppress(TypeError, ValueError):  # at this step it may take another branch
+                return np.array(function(states.copy(), step), float).reshape(size, len(states.T))
+        try:
+            each = [function(state.copy(), step) for state in states.T]
+        except (ArithmeticError, ValueError) as error:  # as `math` raises outside a domain
+            raise NumericalError(f"{name} failed at step {step}: {error}.") from error
+        values = as_numbers(each, name)
         if values.size != size * states.shape[1]:
             raise ValueError(f"{name} returned shape {values.shape[1:]}. Return {size} numbers.")
         return values.reshape(-1, size).T
@@ -42,7 +49,7 @@ def takes_columns(function: Function, name: str, size: int, matrices: Matrices) 
     states = matrices.initial_mean[:, None] + spread[:, None] * np.sin(
         np.arange(len(spread) * (2 * len(spread) + 1)).reshape(len(spread), -1) + 1
     )
-    expected = _one_by_one(function, name, size)(states, 0)
+    expected = _on_columns(function, name, size)(states, 0)
     with suppress(Exception):
         together = np.reshape(function(states.copy(), 0), expected.shape)
         return bool(np.allclose(together, expected, rtol=1e-12, atol=0))
@@ -59,7 +66,7 @@ def _regression(
     root, failed = lapack.dpotrf(lifted, lower=1)
     if failed:
         raise NumericalError(f"The sigma-point filter lost its covariance at step {step}.")
-    values = np.array(function(mean[:, None] + root @ units, step), float).reshape(-1, len(weights))
+    values = function(mean[:, None] + root @ units, step)
     centre = values[:, 0].copy()
     values -= centre[:, None]
     weighted = values * weights
@@ -74,7 +81,7 @@ def linearised(
     """`columnwise` names the functions that take many states at once."""
     (p, d, _), n = matrices.observation.shape, series.steps
     move, observe = (
-        f if f is None or name in columnwise else _one_by_one(f, name, size)
+        f and _on_columns(f, name, size, name in columnwise)
         for name, size in (("transition", d), ("observation", p))
         for f in [functions.get(name)]
     )

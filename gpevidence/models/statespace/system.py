@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gpevidence.checks import Array, NumericalError, as_numbers
 
 Function = Callable[[Array, int], Any]
-_ROUNDING = 1e-10
+_ROUNDING, _FEW_STATES = 1e-10, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,8 @@ class System:
         transition, observation: Matrices or, if nonlinear, functions of (state, step).
         process_noise, observation_noise: Covariances.
         initial_mean, initial_covariance: Of the state at the first observation. The covariance
-            may be "stationary". With none, every state is diffuse: nothing is known of it.
+            may be "stationary", and so then is the mean by default. With none, every
+            state is diffuse: nothing is known of it.
         diffuse: The positions of the diffuse states, when `initial_covariance` is for the rest.
     """
 
@@ -34,7 +35,7 @@ class System:
     observation_noise: ArrayLike = 0.0
     drift: ArrayLike = 0.0
     offset: ArrayLike = 0.0
-    initial_mean: ArrayLike = 0.0
+    initial_mean: ArrayLike | None = None
     initial_covariance: ArrayLike | str | None = None
     diffuse: Sequence[int] = ()
 
@@ -61,8 +62,8 @@ class Matrices(NamedTuple):
     diffuse: Array
 
     @classmethod
-    def of(cls, system: System, outputs: int, steps: int) -> "Matrices":
-        d, nothing = _size(system), np.zeros(())
+    def of(cls, system: System, d: int, outputs: int, steps: int) -> "Matrices":
+        nothing = np.zeros(())
 
         def full(name: str, *shape: int) -> Array:
             value = getattr(system, name)
@@ -70,20 +71,22 @@ class Matrices(NamedTuple):
 
         transition, shocks = full("transition", d, d), full("process_noise", d, d)
         start, diffuse = system.initial_covariance, _diffuse(system, d)
-        if start is None:
-            covariance = np.zeros((d, d))
-        elif isinstance(start, str):
-            covariance = _stationary(system, transition[..., 0], shocks[..., 0], diffuse == 0)
-        else:
+        drift, mean, covariance = full("drift", d), np.zeros(d), np.zeros((d, d))
+        if isinstance(start, str):
+            first = transition[..., 0], shocks[..., 0], drift[..., 0]
+            mean, covariance = _stationary(system, *first, diffuse == 0)
+        elif start is not None:
             covariance = _shaped(start, "initial_covariance", (d, d), 0)[..., 0]
+        if system.initial_mean is not None:
+            mean = _shaped(system.initial_mean, "initial_mean", (d,), 0)[..., 0]
         return cls(
             transition,
             full("observation", outputs, d),
             shocks,
             full("observation_noise", outputs, outputs),
-            full("drift", d),
+            drift,
             full("offset", outputs),
-            _shaped(system.initial_mean, "initial_mean", (d,), 0)[..., 0],
+            mean,
             covariance,
             diffuse,
         )
@@ -132,14 +135,18 @@ class Matrices(NamedTuple):
         )
 
 
-def _size(system: System) -> int:
-    for name in ("transition", "observation", "process_noise", "initial_mean"):
-        value = getattr(system, name)
-        if callable(value) or isinstance(value, float | int):
-            continue
-        if shape := as_numbers(value, name).shape:
-            return int(shape[-1])
-    return 1
+def count_states(system: System, rows: int) -> int:
+    """From a matrix if there is one. A flat array as long as y has a number for each step."""
+    names = "transition", "initial_covariance", "process_noise", "observation", "initial_mean"
+    values = ((name, getattr(system, name)) for name in names)
+    shapes = [
+        as_numbers(value, name).shape
+        for name, value in values
+        if not (value is None or callable(value) or isinstance(value, str))
+    ]
+    matrices = [shape[-1] for shape in shapes if len(shape) > 1]
+    flat = [shape[0] for shape in shapes if len(shape) == 1 and shape[0] < max(rows, _FEW_STATES)]
+    return int([*matrices, *flat, 1][0])
 
 
 def _shaped(value: Any, name: str, shape: tuple[int, ...], steps: int) -> Array:
@@ -183,7 +190,9 @@ def _diffuse(system: System, size: int) -> Array:
     return diffuse
 
 
-def _stationary(system: System, transition: Array, shocks: Array, own: Array) -> Array:
+def _stationary(
+    system: System, transition: Array, shocks: Array, drift: Array, own: Array
+) -> tuple[Array, Array]:
     from scipy.linalg import solve_discrete_lyapunov
 
     if system.initial_covariance != "stationary" or callable(system.transition):
@@ -191,7 +200,7 @@ def _stationary(system: System, transition: Array, shocks: Array, own: Array) ->
             f"initial_covariance is {system.initial_covariance!r}. Give a matrix, or "
             '"stationary" if the transition is one.'
         )
-    covariance, block = np.zeros_like(shocks), np.ix_(own, own)
+    mean, covariance, block = np.zeros_like(drift), np.zeros_like(shocks), np.ix_(own, own)
     A, Q = transition[block], shocks[block]
     if not np.isfinite(A.sum() + Q.sum()) or np.abs(np.linalg.eigvals(A)).max(initial=0) > 1 - 1e-9:
         raise NumericalError(
@@ -201,7 +210,8 @@ def _stationary(system: System, transition: Array, shocks: Array, own: Array) ->
     if own.any():
         solution = solve_discrete_lyapunov(A, Q)
         covariance[block] = (solution + solution.T) / 2
-    return covariance
+        mean[own] = np.linalg.solve(np.eye(len(A)) - A, drift[own])
+    return mean, covariance
 
 
 def _is_diagonal(stack: Array) -> bool:
