@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from gpevidence import kernels, models, warps
 from gpevidence.checks import NumericalError, TooLargeError
 from gpevidence.gp import GP, GPFit
+from gpevidence.gp.experts import Experts, ExpertsFit
 from gpevidence.kernels import check_kernel
 from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profile, compare
 from gpevidence.parameters import Parameter
@@ -16,6 +17,8 @@ __all__ = [
     "GP",
     "Comparison",
     "Evidence",
+    "Experts",
+    "ExpertsFit",
     "Fit",
     "GPFit",
     "GPRegressor",

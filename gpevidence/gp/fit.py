@@ -147,6 +147,12 @@ class GPFit(Fit):
         with np.errstate(all="ignore"):
             return self._mean(self._trend.basis(X), self._predictor.means(X))
 
+    def _given_the_mean(self, X: Array) -> tuple[Array, Array]:
+        """The function's mean and variance, were the mean's coefficients known."""
+        with np.errstate(all="ignore"):
+            means, variance = self._predictor.moments(X)
+            return self._mean(self._trend.basis(X), means), variance.clip(min=0)
+
     def sample(self, X: ArrayLike, size: int = 1, *, seed: Seed = 0, latent: bool = True) -> Array:
         """Paths of the function, of shape (size, rows). With `latent=False` they include noise."""
         X, size, rng = self._queries(X), as_count(size, "size"), np.random.default_rng(seed)

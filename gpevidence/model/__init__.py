@@ -6,6 +6,7 @@ from gpevidence.model.energy import Energy, Likelihood, LogLikelihood
 from gpevidence.model.evidence import Evidence
 from gpevidence.model.fit import Fit
 from gpevidence.model.integrand import Integrand
+from gpevidence.model.mixture_prediction import MixturePrediction
 from gpevidence.model.prediction import Distribution, Prediction
 from gpevidence.model.profile import Profile
 
@@ -19,6 +20,7 @@ __all__ = [
     "Integrand",
     "Likelihood",
     "LogLikelihood",
+    "MixturePrediction",
     "Mode",
     "Model",
     "Plan",

@@ -57,7 +57,7 @@ class Linear(Model["LinearFit"]):
         self._has_intercept = intercept is not False
         if X is None and not (self._has_intercept and len(self.y)):
             raise ValueError("X is None, so the model needs an intercept and at least one y.")
-        data = Regression(self.X, self.y, self._has_intercept)
+        data = self._regression()
         if not isinstance(prior, NormalGamma | None):
             raise TypeError(
                 f"prior is {prior!r}. Give a NormalGamma, or a prior in each Parameter."
@@ -99,6 +99,9 @@ class Linear(Model["LinearFit"]):
                 )
         self._data = data
         self._objective = RegressionLikelihood(data, self._conjugate)
+
+    def _regression(self) -> Regression:
+        return Regression(self.X, self.y, self._has_intercept)
 
     def _likelihood(self, given: Array) -> RegressionLikelihood:
         return self._objective

@@ -11,19 +11,21 @@ from gpevidence.models.normal_gamma import Conjugate
 class Regression:
     """The data, reduced to a triangle F with FᵀF = [1 X y]ᵀ[1 X y].
 
-    It is found from centred columns, so that an offset costs no digits.
+    It is found from centred columns, so that an offset costs no digits. Each row may count
+    some other number of times than once.
     """
 
-    def __init__(self, X: Array, y: Array, intercept: bool) -> None:
+    def __init__(self, X: Array, y: Array, intercept: bool, counts: Array | None = None) -> None:
         table = np.column_stack([X, y])
-        centre = table[0] + (table - table[0]).mean(axis=0)
-        triangle = qr(table - centre, mode="r")[0][: table.shape[1]]
+        rows, roots = (len(y), 1) if counts is None else (counts.sum(), np.sqrt(counts)[:, None])
+        centre = table[0] + np.average(table - table[0], axis=0, weights=counts)
+        triangle = qr((table - centre) * roots, mode="r")[0][: table.shape[1]]
         factor = np.block(
-            [[np.sqrt(len(y)) * np.r_[1.0, centre]], [np.zeros((len(triangle), 1)), triangle]]
+            [[np.sqrt(rows) * np.r_[1.0, centre]], [np.zeros((len(triangle), 1)), triangle]]
         )
-        self.factor, self.rows, self.centre = factor[:, 1 - intercept :], len(y), centre[:-1]
+        self.factor, self.rows, self.centre = factor[:, 1 - intercept :], rows, centre[:-1]
         self.count, self._intercept = X.shape[1] + intercept, intercept
-        spreads = np.linalg.norm(factor[int(intercept) :, 1:-1], axis=0) / np.sqrt(len(y))
+        spreads = np.linalg.norm(factor[int(intercept) :, 1:-1], axis=0) / np.sqrt(rows)
         self.spreads = np.where(
             spreads > 0, spreads, np.where(self.centre, np.abs(self.centre), 1.0)
         )

@@ -1,0 +1,141 @@
+"""EM for a mixture of experts. Its objective, less the gate's penalty, is
+
+    Σₖ log ∫ Πₙ N(yₙ | fₖ, σₖ²)^rₖₙ dP(fₖ) + Σₖₙ rₖₙ log(gₖₙ/rₖₙ).
+
+It is a lower bound on the log likelihood, for any shares r that sum to 1 on each row.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.gp.experts.expert import ExpertFit, Recipe, scores
+from gpevidence.gp.experts.gate import Gate
+from gpevidence.inference.fixed_point import Iteration, iterate
+from gpevidence.inference.parallel import parallel_map
+from gpevidence.inference.progress import Progress
+from gpevidence.numerics.logs import log_sum
+
+# An expert drops rows of a smaller share than the first, and is not offered those where its gate is
+# below the second.
+_NEGLIGIBLE, _SHUT = 1e-2, 1e-2
+_FEWEST_ROWS, _ROWS_PER_PARAMETER = 5.0, 1.5
+
+
+class Mixture(NamedTuple):
+    """`shares` and `log_gates` have shape (experts, rows)."""
+
+    recipes: list[Recipe]
+    experts: list[ExpertFit]
+    gate: Gate
+    shares: Array
+    log_gates: Array
+    objective: float
+
+
+class Problem(NamedTuple):
+    """`table` gives some rows of X with their column names, if they have any."""
+
+    X: Array
+    y: Array
+    table: Callable[[Array], Any]
+    gate: str
+    seed: int
+
+    @property
+    def tolerance(self) -> float:
+        """In nats. Precision is cheap on few rows, and on many the last steps change little."""
+        return len(self.y) * float(np.clip(1e-6 * len(self.y), 1e-4, 1e-2))
+
+    def started(self, recipes: list[Recipe], shares: Array) -> Mixture:
+        gate = Gate.even(self.gate, self.X, len(recipes))
+        return self._maximised(recipes, [None] * len(recipes), gate, shares)
+
+    def _maximised(
+        self, recipes: list[Recipe], starts: list[Any], gate: Gate, shares: Array
+    ) -> Mixture:
+        """The M step, for the experts that have any rows."""
+        alive = np.flatnonzero(shares.any(axis=1))
+        gate, shares = gate._replace(coefficients=gate.coefficients[alive]), shares[alive]
+        recipes = [recipes[k] for k in alive]
+        jobs = []
+        for recipe, own, k in zip(recipes, shares, alive, strict=True):
+            rows = np.flatnonzero(own)
+            given = self.table(self.X[rows]), self.y[rows], own[rows], starts[k], self.seed
+            jobs.append(partial(recipe.fitted, *given))
+        experts = parallel_map(_call, jobs)
+        gate = gate.fitted(self.X, shares, self.tolerance / 200)
+        log_gates = gate.log_weights(self.X)
+        objective = _worth(shares, log_gates).sum() - gate.penalty - sum(e.energy for e in experts)
+        return Mixture(recipes, experts, gate, shares, log_gates, float(objective))
+
+    def joint(self, mixture: Mixture, bold: bool, also: Any = False) -> Array:
+        """The log of gate times density, for each expert and row that it is offered, or `also`."""
+        offered = (mixture.log_gates > np.log(_SHUT)) | (mixture.shares > 0) | also
+        jobs = [
+            partial(scores, expert, self.X[rows], self.y[rows], shares[rows] if bold else None)
+            for expert, rows, shares in zip(mixture.experts, offered, mixture.shares, strict=True)
+        ]
+        joint = np.full(offered.shape, -np.inf)
+        joint[offered] = mixture.log_gates[offered] + np.concatenate(parallel_map(_call, jobs))
+        return joint
+
+    def step(self, mixture: Mixture, bold: bool = False) -> Mixture:
+        """Unless it is `bold`, it cannot lower the objective."""
+        joint = self.joint(mixture, bold)
+        shares = shares_from(joint)
+        if not bold:  # dropping a small share could lose a little
+            worse = _worth(shares, joint) < _worth(mixture.shares, joint)
+            shares[:, worse] = mixture.shares[:, worse]
+        return self._maximised(mixture.recipes, mixture.experts, mixture.gate, shares)
+
+    def without(self, mixture: Mixture, removed: int) -> Mixture:
+        """Its rows go to whichever of the others explain them best."""
+        orphans = mixture.shares[removed] > 0
+        joint = self.joint(mixture, bold=True, also=orphans)
+        joint[removed] = -np.inf
+        shares = mixture.shares.copy()
+        shares[:, orphans] = shares_from(joint[:, orphans])
+        return self._maximised(mixture.recipes, mixture.experts, mixture.gate, shares)
+
+    def without_collapsed(self, mixture: Mixture) -> Mixture:
+        """An expert on a few rows can fit them perfectly, and says nothing of any others."""
+        while len(mixture.experts) > 1:
+            needed = [
+                max(_FEWEST_ROWS, _ROWS_PER_PARAMETER * e._layout.free.sum())
+                for e in mixture.experts
+            ]
+            spare = mixture.shares.sum(axis=1) / needed
+            if spare.min() >= 1:
+                break
+            mixture = self.without(mixture, int(spare.argmin()))
+        return mixture
+
+    def improved(
+        self, mixture: Mixture, most_steps: int, bar: Progress, bold: bool = False
+    ) -> Iteration[Mixture]:
+        """Removing an expert makes another model, so the history starts again from there."""
+        while True:
+            mixture = self.without_collapsed(mixture)
+            run = iterate(partial(self.step, bold=bold), mixture, self.tolerance, most_steps, bar)
+            if (mixture := self.without_collapsed(run.state)) is run.state:
+                return run
+
+
+def _call(job: Callable[[], Any]) -> Any:
+    return job()
+
+
+def shares_from(joint: Array) -> Array:
+    shares = np.exp(joint - log_sum(joint, axis=0))
+    shares[shares < _NEGLIGIBLE * shares.max(axis=0)] = 0
+    return shares / shares.sum(axis=0)
+
+
+def _worth(shares: Array, logs: Array) -> Array:
+    """Σₖ rₖ(logsₖ − log rₖ) on each row."""
+    held = shares > 0
+    return np.sum(shares * (np.where(held, logs, 0) - np.log(np.where(held, shares, 1))), axis=0)

@@ -1,0 +1,119 @@
+"""A fitted mixture of experts."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array, Immutable, as_queries, read_only
+from gpevidence.gp.experts.em import Mixture
+from gpevidence.gp.notes import data_notes
+from gpevidence.inference.fixed_point import Iteration
+from gpevidence.model import MixturePrediction, Prediction
+from gpevidence.model.table import WIDTH, describe_shape, format_table
+from gpevidence.models import LinearFit
+
+if TYPE_CHECKING:
+    from gpevidence.gp.experts.model import Experts
+
+# Where its gate is below this, an expert's level and spread stand in for its prediction.
+_SHUT = 1e-12
+
+
+class ExpertsFit(Immutable):
+    """What `Experts.fit` returns.
+
+    Attributes:
+        experts: Each one's own fit, on its rows.
+        responsibilities: Each expert's share of each given row, of shape (rows, experts).
+        log_likelihood: Exact for lines, and a lower bound if any expert is a Gaussian process.
+        kind: "exact" or "bound", to say which.
+        history: EM's objective at each step, which is that less the gate's penalty.
+        converged: Whether it settled.
+    """
+
+    def __init__(self, model: "Experts", run: Iteration[Mixture], asked: int | None) -> None:
+        mixture, self.model, self._asked = run.state, model, asked
+        self.experts, self._gate = tuple(mixture.experts), mixture.gate
+        self._sizes = mixture.shares.sum(axis=1)
+        self.responsibilities = read_only(mixture.shares.T[model._data.place])
+        self.history, self.converged = read_only(np.array(run.history)), run.converged
+        lines = all(isinstance(expert, LinearFit) for expert in self.experts)
+        self.kind = "exact" if lines or len(self.experts) == 1 else "bound"
+        value = mixture.objective + mixture.gate.penalty
+        value += sum(expert.energy + expert.log_likelihood for expert in self.experts)
+        if lines:
+            X, y, *_ = model._data.rows
+            parts = [
+                Prediction(e.predict(X).mean, 0 * y, e.parameters["noise"]) for e in self.experts
+            ]
+            value = MixturePrediction(parts, self.gate(X)).log_density(y).sum()
+        self.log_likelihood = self.log_marginal_likelihood = float(value)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Each expert's, by names such as `expert_1.noise`."""
+        return {
+            f"expert_{number}.{name}": value
+            for number, expert in enumerate(self.experts, 1)
+            for name, value in expert.parameters.items()
+        }
+
+    def _queries(self, X: ArrayLike) -> Array:
+        return as_queries(X, self.model.X.shape[1], self.model._data.names)
+
+    def gate(self, X: ArrayLike) -> Array:
+        """Each expert's probability at each input, of shape (rows, experts)."""
+        return np.exp(self._gate.log_weights(self._queries(X))).T
+
+    def predict(self, X: ArrayLike) -> MixturePrediction:
+        """The mixture at new inputs. Its `weights` are the gate's, and its `parts` the experts'."""
+        X, parts = self._queries(X), []
+        weights = self.gate(X)
+        for expert, open_rows in zip(self.experts, weights.T > _SHUT, strict=True):
+            mean, variance = (np.full(len(X), f(expert.model.y)) for f in (np.mean, np.var))
+            own = expert.predict(X[open_rows])
+            mean[open_rows], variance[open_rows] = own.mean, own.latent_std**2
+            parts.append(Prediction(mean, variance, expert.parameters["noise"]))
+        return MixturePrediction(parts, weights)
+
+    def _table(self) -> Iterator[tuple[str, ...]]:
+        for number, (expert, size) in enumerate(zip(self.experts, self._sizes, strict=True), 1):
+            lead = str(number), f"{size:,.1f}"
+            for _, entry, label in expert.model._labels():
+                yield *lead, label, f"{expert._values[entry]:.5g}"
+                lead = "", ""
+
+    def _notes(self) -> Iterator[str]:
+        steps = len(self.history) - 1
+        yield f"EM {'converged' if self.converged else 'did not converge'}, after {steps} steps."
+        if self._asked is None:
+            yield "The number of experts was chosen from the data."
+        elif lost := self._asked - len(self.experts):
+            yield f"Experts removed, for having too few rows: {lost} of {self._asked}."
+        yield from data_notes(self.model._data)
+
+    def _title(self) -> str:
+        count, shape = len(self.experts), describe_shape(*self.model._data.rows.X.shape)
+        experts = f"{count} expert{'s' * (count > 1)}"
+        return f"Mixture of {experts} on {shape}: {self._gate.kind} gate ({self.kind})"
+
+    def summary(self) -> str:
+        """Each expert's rows and parameters, and in words how the fit went."""
+        what = "Lower bound on the log likelihood" if self.kind == "bound" else "Log likelihood"
+        table = format_table(("expert", "rows", "parameter", "value"), list(self._table()), "<><>")
+        notes = [textwrap.fill(note, WIDTH) for note in self._notes()]
+        return "\n".join(
+            [self._title(), f"{what}: {self.log_likelihood:.4f}", "", table, "", *notes]
+        )
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<{self._title()}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.summary())
