@@ -11,7 +11,12 @@ from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profi
 from gpevidence.parameters import Parameter
 
 if TYPE_CHECKING:
-    from gpevidence.estimators import GPRegressor
+    from gpevidence.estimators import (
+        ExpertsRegressor,
+        GPRegressor,
+        RVMRegressor,
+        SparseBayesRegressor,
+    )
 
 __all__ = [
     "GP",
@@ -19,6 +24,7 @@ __all__ = [
     "Evidence",
     "Experts",
     "ExpertsFit",
+    "ExpertsRegressor",
     "Fit",
     "GPFit",
     "GPRegressor",
@@ -27,6 +33,8 @@ __all__ = [
     "Parameter",
     "Prediction",
     "Profile",
+    "RVMRegressor",
+    "SparseBayesRegressor",
     "TooLargeError",
     "check_kernel",
     "compare",
@@ -38,8 +46,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # scikit-learn takes longer to import than all the rest.
-    if name == "GPRegressor":
-        from gpevidence.estimators import GPRegressor
+    if name in __all__:
+        from gpevidence import estimators
 
-        return GPRegressor
+        return getattr(estimators, name)
     raise AttributeError(f"module 'gpevidence' has no attribute {name!r}")

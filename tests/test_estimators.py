@@ -8,8 +8,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpevidence import GP, GPRegressor, Parameter
+from gpevidence import (
+    GP,
+    Experts,
+    ExpertsRegressor,
+    GPRegressor,
+    Parameter,
+    RVMRegressor,
+    SparseBayesRegressor,
+)
 from gpevidence.kernels import RBF, Linear, Matern32
+from gpevidence.models import SparseBayes
 from tests.support import noisy_surface
 
 X, y = noisy_surface(rows=60)
@@ -24,6 +33,29 @@ NEW = noisy_surface(1, 5)[0]
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@parametrize_with_checks(
+    [
+        SparseBayesRegressor(),
+        SparseBayesRegressor(shared=True),
+        RVMRegressor(),
+        ExpertsRegressor(2, starts=1),
+    ]
+)
+def test_the_other_estimators_keep_them_too(estimator, check):
+    check(estimator)
+
+
+def test_the_other_estimators_are_their_models():
+    for estimator, model in (
+        (SparseBayesRegressor(), SparseBayes(X, y)),
+        (RVMRegressor(), SparseBayes(X, y, RBF())),
+        (ExpertsRegressor(2), Experts(X, y, 2)),
+    ):
+        p = model.fit().predict(NEW)
+        assert_allclose(estimator.fit(X, y).predict(NEW, return_std=True), [p.mean, p.std])
+    assert_allclose(estimator.sample_y(NEW, 20_000).std(axis=1), p.std, rtol=0.05)
 
 
 def test_it_is_the_same_model_as_gp():

@@ -42,11 +42,13 @@ class Fit(Immutable):
         log_likelihood: float,
         search: Search | None,
         log_joint_prior: float = 0.0,
+        converged: bool | None = None,
     ) -> None:
+        """`converged` is for a model that reached its values by other means than a search."""
         self.model, self._layout, self._values, self._search = model, model._layout, values, search
         self.log_likelihood = self.log_marginal_likelihood = log_likelihood
         self.energy = -log_likelihood - self._layout.log_prior(values) - log_joint_prior
-        self.converged = None if search is None else search.best.converged
+        self.converged = converged if search is None else search.best.converged
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -56,7 +58,7 @@ class Fit(Immutable):
     @property
     def standard_errors(self) -> dict[str, Any]:
         """Each free parameter's standard error: NaN at a limit, infinite if undetermined."""
-        if self._search is None:
+        if self.converged is None:
             raise ValueError("Standard errors need an optimum. Use fit(), not condition().")
         errors = np.where(self._limits == 0, np.sqrt(self._variances), np.nan)
         return self._layout.unpack(errors, free_only=True)
@@ -72,11 +74,20 @@ class Fit(Immutable):
         return True
 
     @cached_property
+    def _information(self) -> Array:
+        """An estimate of the energy's Hessian, on the optimiser's scale."""
+        if self._search is not None:
+            return self._search.best.curvature
+        information = self._energy(self._energy.point(self._values)).slopes()[1]
+        assert information is not None
+        return information
+
+    @cached_property
     def _curvature(self) -> Array:
         """Each value's curvature on the optimiser's scale; infinite where none was measured."""
         curvature = np.full(self._layout.size, np.inf)
-        if self._search is not None and self._search.best.curvature is not None:
-            curvature[self._energy.searched] = self._search.best.curvature.diagonal()
+        if self.converged is not None:
+            curvature[self._energy.searched] = self._information.diagonal()
         return curvature
 
     @cached_property
@@ -91,8 +102,7 @@ class Fit(Immutable):
 
     @cached_property
     def _variances(self) -> Array:
-        assert self._search is not None and self._search.best.curvature is not None
-        estimate, held = self._search.best.curvature, self._limits != 0
+        estimate, held = self._information, self._limits != 0
         return variances(self._energy, self._values, held, estimate, self._hessian_is_cheap)
 
     def profile(

@@ -90,7 +90,7 @@ def _entries(fit: "Fit", names: tuple[str, ...]) -> list[int]:
 def _grid(fit: "Fit", entry: int, points: int) -> Array:
     """Even in the log of a positive value. With no standard error, over its plausible range."""
     layout, value = fit._layout, fit._values[entry]
-    known = fit._search is not None and layout.free[entry] and not fit._limits[entry]
+    known = fit.converged is not None and layout.free[entry] and not fit._limits[entry]
     reach = _ERRORS_EACH_WAY * np.sqrt(fit._variances[entry]) if known else np.inf
     low, high = min(layout.span_low[entry], value), max(layout.span_high[entry], value)
     logged = layout.positive[entry] and value > 0

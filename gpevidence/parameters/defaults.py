@@ -17,7 +17,7 @@ def variance_prior(size: Any) -> tuple[Any, float]:
     return size, 2.5
 
 
-def noise_prior(spread: float) -> tuple[float, float]:
+def noise_prior(spread: Any) -> tuple[Any, float]:
     return 0.1 * spread**2, 3.0
 
 

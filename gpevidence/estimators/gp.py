@@ -1,14 +1,14 @@
-"""scikit-learn estimators. They only translate: the numerics are the models'."""
+"""Gaussian process regression for scikit-learn."""
 
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import MultiOutputMixin
 
-from gpevidence.checks import Array, as_inputs, as_row_values
+from gpevidence.checks import Array, as_row_values
+from gpevidence.estimators.base import Regressor
 from gpevidence.gp import GP, GPFit
 from gpevidence.gp.mean import MeanOption
 from gpevidence.kernels import Kernel
@@ -16,7 +16,7 @@ from gpevidence.parameters import Value
 from gpevidence.warps.chain import WarpOption
 
 
-class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class GPRegressor(MultiOutputMixin, Regressor):
     """Gaussian process regression that needs no scaling, starting values or restarts.
 
     The parameters are those of `GP` and of `GP.fit`. With `optimize=False` the values are
@@ -59,11 +59,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         y_error: Any = None,
     ) -> Self:
         """`sample_weight` divides the noise, and zero drops a row. `y_error` is as in `GP`."""
-        _refuse_masked(X, y)
-        inputs, targets = validate_data(self, X, y, multi_output=True, y_numeric=True)
+        named, targets = self._validated(X, y, multi_output=True)
         if sample_weight is not None:
-            sample_weight = as_row_values(sample_weight, "sample_weight", len(inputs))
-        named = X if hasattr(self, "feature_names_in_") else inputs
+            sample_weight = as_row_values(sample_weight, "sample_weight", len(targets))
         columns = targets.reshape(len(targets), -1).T
         errors = [y_error] * len(columns)
         if np.shape(y_error) == targets.shape and targets.ndim == 2:
@@ -74,7 +72,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             model = GP(named, column, self.kernel, y_error=error, weights=sample_weight, **options)
             fit = model.fit(starts=self.starts, seed=self.random_state) if self.optimize else None
             fits.append(fit or model.condition())
-        self.fit_: Any = fits if targets.ndim == 2 else fits[0]
+        self.fit_ = fits if targets.ndim == 2 else fits[0]
         self.kernel_ = [fit.kernel for fit in fits] if targets.ndim == 2 else fits[0].kernel
         self.log_marginal_likelihood_ = sum(fit.log_marginal_likelihood for fit in fits)
         return self
@@ -84,16 +82,6 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not isinstance(self.fit_, list):
             return compute(self.fit_)
         return tuple(np.stack(part, axis) for part in zip(*map(compute, self.fit_), strict=True))
-
-    def _queries(self, X: Any) -> Array:
-        # scikit-learn's checks take longer than predicting a row, and the fit checks plain arrays.
-        unnamed = hasattr(self, "fit_") and not hasattr(self, "feature_names_in_")
-        plain = unnamed and type(X) is np.ndarray and X.dtype == float and X.size
-        if plain and X.shape[1:] == (self.n_features_in_,):
-            return X
-        check_is_fitted(self, "fit_")
-        _refuse_masked(X)
-        return validate_data(self, X, reset=False)
 
     def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
         """The mean and, on request, the std or covariance of a new observation, noise included."""
@@ -115,10 +103,3 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self._each(
             lambda fit: (fit.sample(queries, n_samples, seed=rng, latent=False).T,), axis=1
         )[0]
-
-
-def _refuse_masked(*arrays: Any) -> None:
-    """scikit-learn would drop the mask, and use the values under it."""
-    for name, array in zip("Xy", arrays, strict=False):
-        if np.ma.is_masked(array):
-            as_inputs(array, name)

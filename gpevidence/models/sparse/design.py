@@ -1,0 +1,93 @@
+"""The basis functions on the data, and the decompositions that all outputs share."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, svd
+
+from gpevidence.checks import Array, as_inputs, require_memory
+from gpevidence.kernels import Kernel, Pairs
+from gpevidence.numerics.linalg import matmul
+from gpevidence.numerics.threads import threads_for
+
+Basis = Kernel | Callable[[Array], Any] | None
+_TILE = 40_000
+# A function that varies by less than this share of its size is the intercept over again.
+_CONSTANT = 1e-13
+
+
+class Design:
+    """`functions` has a row for each basis function, centred if there is an intercept.
+
+    A kernel, whose parameters are numbers by now, gives a function centred on each row of X.
+    """
+
+    def __init__(self, X: Array, basis: Basis, intercept: bool) -> None:
+        self.X, self.basis, self.intercept, self.rows = X, basis, intercept, len(X)
+        if isinstance(basis, Kernel):
+            require_memory(len(X), 1.2, "A kernel basis")
+            self.functions, X = np.empty((len(X), len(X))), np.asfortranarray(X)
+        else:
+            self.functions = self.at(X).T.copy()
+        self.count, height = len(self.functions), max(1, _TILE // len(X))
+        self.centres, self.squares = np.zeros((2, self.count))
+        with threads_for(1):
+            for some in (slice(first, first + height) for first in range(0, self.count, height)):
+                tile = self.functions[some]
+                if isinstance(basis, Kernel):
+                    tile[:] = basis.block(Pairs(X[some], X)).value
+                if intercept:
+                    self.centres[some] = tile.mean(axis=1)
+                    tile -= self.centres[some, None]
+                self.squares[some] = np.einsum("ij,ij->i", tile, tile)
+        constant = self.squares <= len(X) * (_CONSTANT * self.centres) ** 2
+        self.functions[constant] = self.squares[constant] = 0
+        self._crosses: dict[int, Array] = {}
+
+    def at(self, X: Array, which: Any = slice(None)) -> Array:
+        """Some of the functions, uncentred, as columns."""
+        if isinstance(self.basis, Kernel):
+            if not len(centres := self.X[which]):
+                return np.zeros((len(X), 0))
+            return self.basis.block(Pairs(X, centres)).value
+        if self.basis is None:
+            return X[:, which]
+        columns = as_inputs(self.basis(X), "What basis returned")
+        if len(columns) != len(X):
+            raise ValueError(f"basis returned {len(columns)} rows for {len(X)}. Return one each.")
+        return columns[:, which]
+
+    @property
+    def gram_is_cheap(self) -> bool:
+        return self.count <= 700
+
+    @cached_property
+    def _gram(self) -> Array:
+        half = blas.dsyrk(1.0, self.functions.T, trans=1)
+        return half + np.triu(half, 1).T
+
+    def gram(self, which: Array) -> Array:
+        """The inner products of some functions with one another."""
+        if self.gram_is_cheap:
+            return self._gram[which][:, which]
+        return matmul(own := self.functions[which], own.T)
+
+    def cross(self, which: Array, vector: Array) -> tuple[Array, Array]:
+        """The inner products of some functions, and of a vector, with them all: in one pass."""
+        if self.gram_is_cheap:
+            return self._gram[which], matmul(self.functions, vector[:, None])[:, 0]
+        known = self._crosses
+        fresh = [index for index in which.tolist() if index not in known]
+        products = matmul(np.vstack([self.functions[fresh], vector]), self.functions.T)
+        known = known | dict(zip(fresh, products, strict=False))
+        self._crosses = {index: known[index] for index in which.tolist()}
+        return np.reshape(list(self._crosses.values()), (len(which), self.count)), products[-1]
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array, Array]:
+        """V, s and Uᵀ, where Φ = U diag(s) Vᵀ."""
+        axes, sizes, patterns = svd(self.functions, full_matrices=False, check_finite=False)
+        kept = sizes > 1e-14 * sizes[0]
+        return axes[:, kept], sizes[kept], patterns[kept]

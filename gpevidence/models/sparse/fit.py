@@ -1,0 +1,126 @@
+"""Sparse Bayesian regression at one set of precisions."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import as_queries
+from gpevidence.inference.fixed_point import Iteration
+from gpevidence.inference.search import Search
+from gpevidence.kernels import Kernel
+from gpevidence.model import Fit, Prediction
+from gpevidence.models.sparse.posterior import Posterior
+from gpevidence.numerics.linalg import matmul
+
+if TYPE_CHECKING:
+    from gpevidence.models.sparse.model import SparseBayes
+
+_MOST_SHOWN = 30
+
+
+class SparseBayesFit(Fit):
+    """What `SparseBayes.fit` and `condition` return. For a 2-D y, outputs come first in each.
+
+    Attributes:
+        weights, intercept: The posterior means. A pruned weight is 0.
+        active: The positions of the weights that are not pruned; for a kernel, rows of X.
+        effective_parameters: Σγ, the number of weights that the data determine.
+        history: The log marginal likelihood at each step, less any penalty.
+    """
+
+    model: "SparseBayes"
+    _LIKELIHOOD = "marginal likelihood"
+
+    def __init__(
+        self,
+        model: "SparseBayes",
+        posteriors: list[Posterior],
+        search: Search | None,
+        runs: Sequence[Iteration[Any]] = (),
+    ) -> None:
+        values = np.hstack([*(p.precision for p in posteriors), [p.noise for p in posteriors]])
+        converged = all(run.converged for run in runs) if runs else None
+        likelihood = sum(p.log_likelihood for p in posteriors)
+        super().__init__(model, values, likelihood, search, converged=converged)
+        self._posteriors, design = posteriors, model._design
+        weights = np.zeros((len(posteriors), design.count))
+        for own, posterior in zip(weights, posteriors, strict=True):
+            own[posterior.active] = posterior.mean
+        self.weights = self._each(weights)
+        self.intercept = self._each([p.output.level for p in posteriors] - weights @ design.centres)
+        self.active = self._each([p.active for p in posteriors])
+        self.effective_parameters = self._each(np.array([p.determined.sum() for p in posteriors]))
+        histories = [np.array(run.history) for run in runs]
+        self.history = self._each(histories or [np.array([p.objective]) for p in posteriors])
+
+    def _each(self, values: Any) -> Any:
+        return values if self.model.y.ndim == 2 else values[0]
+
+    @cached_property
+    def covariance(self) -> Any:
+        """Σ, of the `active` weights."""
+        parts = (posterior.covariance() for posterior in self._posteriors)
+        return self._each([matmul(V * d, V.T) + rest * np.eye(len(V)) for V, d, rest in parts])
+
+    def predict(self, X: ArrayLike) -> Prediction:
+        """The distribution at new inputs, with the uncertainty of the weights and intercept."""
+        design = self.model._design
+        X = as_queries(X, design.X.shape[1], self.model._names)
+        means, variances = np.zeros((2, len(X), len(self._posteriors)))
+        for mean, variance, posterior in zip(means.T, variances.T, self._posteriors, strict=True):
+            axes, sizes, rest = posterior.covariance()
+            mean += posterior.output.level
+            variance += design.intercept * posterior.noise / design.rows
+            if len(X) and len(posterior.active):
+                basis = design.at(X, posterior.active) - design.centres[posterior.active]
+                mean += np.einsum("ij,j", basis, posterior.mean)
+                variance += np.einsum("ij,j", matmul(basis, axes) ** 2, sizes)
+                variance += rest * np.einsum("ij,ij->i", basis, basis)
+        noise = np.array([posterior.noise for posterior in self._posteriors])
+        return Prediction(self._each(means.T).T, self._each(variances.T).T, self._each(noise))
+
+    def _table(self) -> Iterator[tuple[str, str, str, str]]:
+        names = self.model._weight_names()
+        for number, posterior in enumerate(self._posteriors):
+            stem, (axes, sizes, rest) = (
+                f"y{number}: " * (self.model.y.ndim == 2),
+                posterior.covariance(),
+            )
+            errors = np.sqrt((axes**2 @ sizes + rest).clip(min=1e-300))
+            for own in np.sort(
+                np.argsort(-np.abs(posterior.mean / errors), kind="stable")[:_MOST_SHOWN]
+            ):
+                index = posterior.active[own]
+                remark = "" if self.model.shared else f"γ = {posterior.determined[index]:.2f}"
+                yield (
+                    f"{stem}weight[{names[index]}]",
+                    f"{posterior.mean[own]:.5g}",
+                    f"{errors[own]:.2g}",
+                    remark,
+                )
+            if self.model._design.intercept:
+                yield f"{stem}intercept", f"{np.ravel(self.intercept)[number]:.5g}", "", ""
+            if self.model.shared:
+                yield f"{stem}precision", f"{posterior.precision.item():.5g}", "", ""
+            yield f"{stem}noise", f"{posterior.noise:.5g}", "", ""
+
+    def _notes(self) -> Iterator[str]:
+        model, each = self.model, self._posteriors
+        if isinstance(model.basis, Kernel):
+            yield f"Basis: {model.basis}, at each row."
+        kept = ", ".join(f"{len(p.active):,}" for p in each)
+        effective = ", ".join(f"{p.determined.sum():.1f}" for p in each)
+        yield f"Weights kept: {kept} of {model._design.count:,}. Effective parameters: {effective}."
+        if any(len(p.active) > _MOST_SHOWN for p in each):
+            yield f"Only the {_MOST_SHOWN} surest weights are shown."
+        if model.penalty:
+            yield f"Each weight had to earn {model.penalty:.2f} nats."
+        if self._search is not None or self.converged is None:
+            yield from super()._notes()
+        else:
+            steps = max(map(len, self.history)) if model.y.ndim == 2 else len(self.history)
+            verdict = "converged" if self.converged else "did not converge"
+            yield f"The fit {verdict}, after {steps - 1} steps ({model.method})."

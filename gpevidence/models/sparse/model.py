@@ -1,0 +1,248 @@
+"""Sparse Bayesian regression: the model."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpevidence.checks import Array, Seed, as_choice, as_count, as_inputs, column_names
+from gpevidence.inference.progress import Progress
+from gpevidence.inference.search import Search
+from gpevidence.kernels import Kernel
+from gpevidence.kernels.base import check_is_kernel
+from gpevidence.model import (
+    Distribution,
+    Fingerprint,
+    Fit,
+    Integrand,
+    LogLikelihood,
+    Mode,
+    Model,
+    Plan,
+    Rung,
+)
+from gpevidence.model.table import describe_shape
+from gpevidence.models.sparse.design import Basis, Design
+from gpevidence.models.sparse.fit import SparseBayesFit
+from gpevidence.models.sparse.posterior import Output, Posterior
+from gpevidence.models.sparse.search import settled
+from gpevidence.models.sparse.widths import basis_kernel
+from gpevidence.numerics.threads import threads_for
+from gpevidence.parameters import Guide, Layout, Request, Slot, Value, Values, checked_value
+from gpevidence.parameters.defaults import noise_prior, variance_prior
+
+_FEW_FUNCTIONS, _MOST_INTEGRATED, _SHAKES = 50, 60, 6
+
+
+class SparseBayes(Model[SparseBayesFit]):
+    """y = intercept + Φ·weights + noise, where each weight is N(0, 1/precision).
+
+    Args:
+        X: The inputs, which are the basis functions unless `basis` says otherwise.
+        y: One value for each row, or a column for each output. Outputs are independent.
+        basis: A function from X to Φ. Or a kernel, centred on each row: a relevance vector machine.
+        shared: One precision for all the weights, as in ridge regression, in place of one each.
+        precision, noise: Starting values, or Parameters.
+        intercept: Whether there is one. It has no prior.
+        method: "mackay" updates every precision at once, and "sequential" one at a time, which
+            suits large dictionaries. "auto" chooses.
+        penalty: The nats that a weight must earn to stay. "auto" is 0, but for a dictionary so
+            large that it could fit the noise.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        basis: Basis = None,
+        *,
+        shared: bool = False,
+        precision: Value = None,
+        noise: Value = None,
+        intercept: bool = True,
+        method: str = "auto",
+        penalty: float | str = "auto",
+    ) -> None:
+        self.X, self._names, columns = as_inputs(X), column_names(X), as_inputs(y, "y")
+        if len(columns) != len(self.X):
+            raise ValueError(
+                f"y has {len(columns)} rows, but X has {len(self.X)}. They must match."
+            )
+        self.y = columns if np.ndim(y) == 2 else columns[:, 0]
+        self._fingerprint, self.shared = Fingerprint.of(columns), bool(shared)
+        another_kernel = hasattr(basis, "diag") or isinstance(basis, type)
+        if basis is not None and (another_kernel or not callable(basis)):
+            check_is_kernel(basis, "basis")
+        with np.errstate(all="ignore"), threads_for(1):
+            if isinstance(basis, Kernel):
+                basis = basis_kernel(basis, self.X, columns[:, 0], self._names, bool(intercept))
+        self.basis, self._design = basis, Design(self.X, basis, bool(intercept))
+        design = self._design
+        self._crowded = crowded = design.count > design.rows / 2
+        as_choice(method, "method", ("auto", "mackay", "sequential"))
+        if shared and method == "sequential":
+            raise ValueError('method="sequential" needs a precision for each weight. Drop shared.')
+        few = shared or not (crowded or design.count > _FEW_FUNCTIONS)
+        self.method = method if method != "auto" else "mackay" if few else "sequential"
+        if isinstance(penalty, str):
+            as_choice(penalty, "penalty", ("auto",))
+            penalty = 0.5 * math.log(design.count) * (crowded and not isinstance(basis, Kernel))
+        if not 0 <= penalty < np.inf:
+            raise ValueError(f'penalty is {penalty}. Give 0 or more nats, or "auto".')
+        self.penalty = 0.0 if shared else float(penalty)
+        noise = checked_value(noise, "noise")
+        held = noise if getattr(noise, "fixed", False) else None
+        self._outputs = [
+            Output(design, each, self.shared, self.penalty, held) for each in columns.T
+        ]
+        self._layout = Layout(self._requests(checked_value(precision, "precision"), noise))
+        self._objective = _Likelihood(self._outputs, self._layout)
+
+    def _requests(self, precision: Value, noise: Value) -> list[Request]:
+        def each(values: list[Any]) -> Array:
+            return np.array(values)[() if self.y.ndim == 2 else 0]
+
+        typical = each([output.typical for output in self._outputs])
+        start = typical * (1 if self.shared else self._design.count)
+        limits = 1e-16 * typical, each([output.ceiling for output in self._outputs])
+        meanings = ("the weight is left free", "the weight is pruned")
+        variance, least = (
+            each([getattr(o, key) for o in self._outputs]) for key in ("variance", "least_noise")
+        )
+        noises = (1e-3 * variance, variance), (least, 1e6 * variance)
+        limited = ("the data are free of noise", "y is all noise")
+        return [
+            Request(
+                "precision",
+                precision,
+                Guide(
+                    start,
+                    (start / 10, 10 * start),
+                    limits,
+                    True,
+                    None,
+                    meanings,
+                    variance_prior(start),
+                ),
+            ),
+            Request(
+                "noise",
+                noise,
+                Guide(0.1 * variance, *noises, True, None, limited, noise_prior(variance**0.5)),
+            ),
+        ]
+
+    def fit(
+        self,
+        start: Fit | Values | None = None,
+        *,
+        starts: int | None = None,
+        seed: Seed = 0,
+        progress: bool | None = None,
+    ) -> SparseBayesFit:
+        """Re-estimate until the likelihood settles. Priors, bounds or several `starts` go on from
+        there by the general search of `Model.fit`."""
+        layout, searched = self._layout, as_count(starts or 1, "starts") > 1
+        if not layout["precision"].plain:
+            return super().fit(start, starts=starts, seed=seed, progress=progress)
+        values = layout.start if start is None else self._warm_start(start)
+        count, rng = self._design.count, np.random.default_rng(seed)
+        tolerance = 1e-7 if count <= _FEW_FUNCTIONS else 0.02 if self._crowded else 1e-3
+        shakes, runs = _SHAKES * (self._crowded and start is None), []
+        with Progress("Fitting", progress) as bar, np.errstate(all="ignore"), threads_for(count):
+            for output, (precision, noise) in zip(
+                self._outputs, self._objective.split(values), strict=True
+            ):
+                if start is None and not layout.given[0] and self.method == "sequential":
+                    precision, noise = (
+                        output.ceiling,
+                        noise if layout.given[-1] else output.variance,
+                    )
+                runs.append(
+                    settled(output.at(precision, noise), self.method, tolerance, shakes, rng, bar)
+                )
+            fit = SparseBayesFit(self, [run.state for run in runs], None, runs)
+        if searched or not (layout["noise"].plain or layout["noise"].parameter.fixed):
+            return super().fit(fit, starts=starts, seed=seed, progress=progress)
+        return fit
+
+    def _likelihood(self, given: Array) -> "_Likelihood":
+        return self._objective
+
+    def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
+        return (
+            Plan([Rung(lambda near: self._objective, 0, 1)], 1e-8)
+            if self._layout.free.any()
+            else None
+        )
+
+    def _fit_at(self, values: Array, given: Array, found: Search | None) -> SparseBayesFit:
+        return SparseBayesFit(self, self._objective.posteriors(values), found)
+
+    def _integrand(self, widen: bool) -> Integrand:
+        if (count := self._layout.free.sum()) > _MOST_INTEGRATED:
+            raise ValueError(
+                f"Evidence would integrate over {count:,} precisions and noises, and the limit is "
+                f"{_MOST_INTEGRATED}. Use shared=True, or fewer basis functions."
+            )
+        return _Integrand(self, widen)
+
+    def _title(self) -> str:
+        kind = "one precision in all" if self.shared else "a precision for each"
+        shape = describe_shape(*self.X.shape)
+        return f"Sparse Bayes on {shape}: {self._design.count:,} weights, {kind}"
+
+    def _entry_names(self, slot: Slot) -> list[str]:
+        if slot.shape == (self._design.count,) and slot.name == "precision" and not self.shared:
+            return self._weight_names()
+        return super()._entry_names(slot)
+
+    def _weight_names(self) -> list[str]:
+        named = self._names if self.basis is None else None
+        return list(named or map(str, range(self._design.count)))
+
+
+class _Likelihood:
+    def __init__(self, outputs: list[Output], layout: Layout) -> None:
+        self._outputs, self.solved = outputs, np.zeros(layout.size, bool)
+
+    def split(self, values: Array) -> list[tuple[Array, float]]:
+        count = len(self._outputs)
+        return list(zip(values[:-count].reshape(count, -1), values[-count:].tolist(), strict=True))
+
+    def posteriors(self, values: Array) -> list[Posterior]:
+        return [o.at(*own) for o, own in zip(self._outputs, self.split(values), strict=True)]
+
+    def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
+        each = self.posteriors(values)
+        value = sum(posterior.log_likelihood for posterior in each)
+        return LogLikelihood(value, values, partial(self._slopes, each, values), 1e-14 * abs(value))
+
+    @staticmethod
+    def _slopes(
+        each: list[Posterior], values: Array, stretch: Array, curvature: bool
+    ) -> tuple[Array, Array | None]:
+        """The curvature is about γ²/2 in a log precision, and (n − Σγ)/2 in the log noise."""
+        in_precisions, in_noises = zip(*(posterior.gradient() for posterior in each), strict=True)
+        bends = [p.determined * p.determined.clip(max=1) for p in each] + [
+            [p.spare_rows for p in each]
+        ]
+        logs = stretch / values
+        information = np.diag(0.5 * np.concatenate(bends) * logs**2) if curvature else None
+        return np.concatenate([*in_precisions, in_noises]) * logs, information
+
+
+class _Integrand(Integrand):
+    survey_draws, survey_climbs, fewest_draws = 256, 8, 512
+    max_calls, chunk, rows = 200_000, 64, 1
+
+    def __init__(self, model: SparseBayes, widen: bool) -> None:
+        super().__init__(model._layout, model._objective, widen)
+        self._model = model
+
+    def predict(self, sampled: Array, X: Any, **options: Any) -> Sequence[Distribution]:
+        fits = (self._model._fit_at(values, values, None) for values in self.full(sampled))
+        return [fit.predict(X, **options) for fit in fits]

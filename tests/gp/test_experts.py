@@ -1,0 +1,195 @@
+import pickle
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from joblib import parallel_config
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+
+from gpevidence import GP, Experts, Parameter
+from gpevidence.gp.experts.expert import _SharedGP
+from gpevidence.kernels import RBF
+from tests.support import noisy_surface, numerical_gradient, reference_data
+
+rng = np.random.default_rng(0)
+x, errors, upper = rng.random(200), 0.05 * rng.normal(size=200), rng.random(200) < 0.5
+STEP, BRANCHES = np.sin(4 * x) + (x > 0.37) + errors, np.sin(4 * x) + upper + errors
+
+
+def test_one_expert_is_a_gaussian_process():
+    X, y = noisy_surface()
+    fit, same = Experts(X, y, 1).fit(), GP(X, y).fit()
+    assert fit.log_likelihood == pytest.approx(same.log_likelihood, abs=1e-5)
+    ours, theirs = fit.predict(X + 0.1), same.predict(X + 0.1)
+    assert_allclose(
+        [ours.mean, ours.std, *ours.interval()],
+        [theirs.mean, theirs.std, *theirs.interval()],
+        atol=1e-3,
+    )
+    assert fit.kind == "exact"
+
+
+def test_shares_temper_the_density_of_each_row():
+    """With a nearly constant function, the integral over it is in one dimension."""
+    y, shares = errors[:6] * 10, np.array([1, 0.9, 0.5, 0.2, 0.05, 0.7])
+    model = _SharedGP(0.0, x[:6], y, RBF(1e6, 2.0), noise=0.3, mean="zero", weights=shares)
+
+    def integrand(f):
+        return stats.norm(0, 2**0.5).pdf(f) * np.prod(stats.norm(f, 0.3**0.5).pdf(y) ** shares)
+
+    assert -model.energy() == pytest.approx(np.log(integrate.quad(integrand, -9, 9)[0]))
+    slope = numerical_gradient(model.energy, {"noise": 0.3}, ["noise"])["noise"]
+    assert model.energy(gradient=True)[1]["noise"] == pytest.approx(slope)
+
+
+def test_the_objective_is_below_the_sum_over_all_assignments():
+    fit = Experts(x[:14], STEP[:14] * 3, 2, RBF(Parameter(0.5, fixed=True))).fit()
+    t, y, gates, terms = x[:14], STEP[:14] * 3, fit.gate(x[:14]), []
+    assert len(fit.experts) == 2
+    for labels in map(np.array, product((0, 1), repeat=14)):
+        terms.append(np.log(gates[np.arange(14), labels]).sum())
+        if terms[-1] < -40:
+            terms[-1] = -np.inf
+            continue
+        for number, expert in enumerate(fit.experts):
+            if (own := labels == number).any():
+                values = expert.parameters
+                K = expert.kernel(t[own]) + values["noise"] * np.eye(own.sum())
+                residual = y[own] - values["mean.constant"]
+                terms[-1] -= (
+                    residual @ np.linalg.solve(K, residual) + np.linalg.slogdet(2 * np.pi * K)[1]
+                ) / 2
+    assert 0 <= special.logsumexp(terms) - fit.log_likelihood < 1
+    assert "Lower bound" in str(fit)
+
+
+@pytest.mark.parametrize("experts", [2, "auto"])
+def test_two_branches_give_two_peaks(experts):
+    fit = Experts(x, BRANCHES, experts).fit()
+    grid = np.sin(2) + np.linspace(-1, 2, 3001)
+    density = np.exp(fit.predict(np.full(3001, 0.5)).log_density(grid))
+    assert min(density[1000], density[2000]) > 2 > 1e6 * density[1500]
+
+    p, below = fit.predict([0.5]), integrate.cumulative_simpson(density, x=grid, initial=0)
+    mean = integrate.simpson(density * grid, x=grid)
+    assert_allclose(
+        [p.mean[0], p.std[0] ** 2], [mean, integrate.simpson(density * (grid - mean) ** 2, x=grid)]
+    )
+    levels = [0.001, 0.3, 0.7, 0.99]
+    assert_allclose(np.interp(p.quantile(levels)[:, 0], grid, below), levels, atol=1e-4)
+    assert stats.kstest(p.sample(2000)[:, 0], lambda y: np.interp(y, grid, below)).pvalue > 0.01
+    assert_allclose(p.weights, [[0.5, 0.5]], atol=0.1)
+
+
+@pytest.mark.parametrize("gate", ["softmax", "gaussian"])
+def test_a_step_is_not_smeared(gate):
+    fit, near = Experts(x, STEP, 2, gate=gate).fit(), np.array([0.33, 0.35, 0.39, 0.41])
+    assert_allclose(fit.predict(near).median, np.sin(4 * near) + (near > 0.37), atol=0.05)
+    assert len(set(fit.responsibilities[x < 0.37].argmax(axis=1))) == 1
+
+
+def test_a_gaussian_gate_encloses_a_region():
+    X = rng.uniform(-1, 1, (300, 2))
+    fit = Experts(
+        X, 3.0 * (np.hypot(*X.T) < 0.6) + rng.normal(0, 0.1, 300), 2, "linear", gate="gaussian"
+    ).fit()
+    assert_allclose(
+        fit.predict([[0, 0], [0.9, 0], [-0.9, 0], [0, 0.9]]).mean, [3, 0, 0, 0], atol=0.1
+    )
+
+
+@pytest.mark.parametrize("experts", [2, "auto"])
+def test_crossing_lines(experts):
+    y = np.where(upper, x - 0.5, 0.5 - x) + errors
+    fit = Experts(x, y, experts, "linear").fit()
+    assert_allclose(sorted(e.parameters["slope"] for e in fit.experts), [-1, 1], atol=0.05)
+    lines = [e.parameters for e in fit.experts]
+    densities = [
+        stats.norm(v["intercept"] + v["slope"] * x, v["noise"] ** 0.5).pdf(y) for v in lines
+    ]
+    assert fit.log_likelihood == pytest.approx(
+        np.log(np.sum(fit.gate(x).T * densities, axis=0)).sum()
+    )
+
+
+def test_a_line_beside_a_process():
+    y = np.where(x < 0.5, 2 * x, 3 + np.sin(20 * x)) + errors
+    line, _ = Experts(x, y, kernel=["linear", RBF()]).fit().experts
+    assert line.parameters["slope"] == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_step_lowers_the_objective(seed, monkeypatch):
+    """Every step that is proposed, and not only those that the loop takes."""
+    from gpevidence.gp.experts.em import Problem
+
+    step, gains = Problem.step, []
+
+    def watched(self, mixture, bold=False):
+        moved = step(self, mixture)
+        gains.append(moved.objective - mixture.objective)
+        return moved
+
+    monkeypatch.setattr(Problem, "step", watched)
+    X, y = noisy_surface(seed, 90)
+    fit = Experts(
+        X, y + X[:, 0] * np.random.default_rng(seed).normal(size=90), 3, [None, "linear"][seed % 2]
+    ).fit(starts=2)
+    assert len(gains) > 5 and min(gains) > -1e-3
+    assert (np.diff(fit.history) > 0).all()
+
+
+def test_experts_with_too_few_rows_are_removed():
+    y = STEP[:30].copy()
+    y[:2] = 50
+    fit = Experts(x[:30], y, 10).fit()
+    assert len(fit.experts) < 6 and fit.responsibilities.sum(axis=0).min() >= 5
+    assert "removed" in str(fit)
+
+
+def test_auto_leaves_a_smooth_function_to_one():
+    assert len(Experts(x, np.sin(9 * x) + errors).fit().experts) == 1
+
+
+def test_many_rows_go_by_way_of_a_subsample():
+    t = rng.random(1500)
+    fit = Experts(t, np.sin(4 * t) + (t > 0.37) + rng.normal(0, 0.05, 1500), 3).fit(starts=2)
+    assert sum(len(expert.model.y) for expert in fit.experts) < 2000
+    assert_allclose(
+        fit.predict([0.36, 0.38]).median, np.sin([1.44, 1.52]) + np.arange(2), atol=0.03
+    )
+
+
+def test_workers_frames_and_pickles_change_nothing():
+    frame = pd.DataFrame({"t": x, "other": x[::-1]})
+    model = Experts(frame, STEP, 2, RBF(columns="t"))
+    with parallel_config(backend="threading", n_jobs=2):
+        together = pickle.loads(pickle.dumps(model.fit(starts=2)))
+    assert_allclose(
+        together.predict(frame[["other", "t"]]).std, model.fit(starts=2).predict(frame).std
+    )
+
+
+def test_mcycle_is_predicted_better_than_by_one_process():
+    (t, y), gains = reference_data("mcycle").T, []
+    for held in np.random.default_rng(0).permutation(133) % 10 == np.arange(10)[:, None]:
+        fits = Experts(t[~held], y[~held], 2).fit(), GP(t[~held], y[~held]).fit()
+        gains.extend(np.subtract(*(fit.predict(t[held]).log_density(y[held]) for fit in fits)))
+    assert np.mean(gains) > 0.2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"experts": 0}, "experts"),
+        ({"experts": 500}, "more than the rows"),
+        ({"experts": 3, "kernel": [RBF(), RBF()]}, "one for each"),
+        ({"kernel": "rbf"}, "linear"),
+        ({"gate": "tree"}, "softmax"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        Experts(x, STEP, **options)
