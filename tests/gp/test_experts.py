@@ -184,7 +184,6 @@ def test_mcycle_is_predicted_better_than_by_one_process():
     ("options", "message"),
     [
         ({"experts": 0}, "experts"),
-        ({"experts": 500}, "more than the rows"),
         ({"experts": 3, "kernel": [RBF(), RBF()]}, "one for each"),
         ({"kernel": "rbf"}, "linear"),
         ({"gate": "tree"}, "softmax"),

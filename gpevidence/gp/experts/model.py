@@ -27,7 +27,7 @@ ExpertKernel = Kernel | Literal["linear"] | None
 _RACE, _RACE_OF_LINES, _MOST_STEPS = (4, 6), (12, 25), 200
 # Starts race on this many rows at most. Beyond the second, "auto" adds experts to save time.
 _MOST_ROWS_RACED, _MOST_ROWS_EACH = 600, 2000
-_FEWEST_ROWS_EACH = 60
+_FEWEST_ROWS_EACH, _TIDYINGS = 60, 3
 # In going from a subsample to all rows, one leaves its gate's choice only for this many nats.
 _LOYALTY = 4.0
 
@@ -77,8 +77,9 @@ class Experts(Immutable):
             if not kernels or count not in (None, len(kernels)):
                 raise ValueError(f"kernel has {len(kernels)} entries. Give one for each expert.")
             count = len(kernels)
-        if count is not None and count > len(self._data.rows.y):
-            raise ValueError(f"experts is {count}, which is more than the rows. Give fewer.")
+        self._asked = count
+        if count is not None and len(kernels) == 1:
+            count = min(count, len(self._data.rows.y))
         self._count, self._kernels = count, [_checked(each) for each in kernels]
         self._race = _RACE if any(self._kernels) else _RACE_OF_LINES
 
@@ -112,7 +113,7 @@ class Experts(Immutable):
                 bar.describe("all rows")
                 best = self._extended(best, whole, rng)
             run = whole.improved(best, _MOST_STEPS, bar)
-        return ExpertsFit(self, run, self._count)
+        return ExpertsFit(self, run, self._asked)
 
     def _raced(
         self, problem: Problem, starts: int, rng: np.random.Generator, bar: Progress, count: int
@@ -126,7 +127,17 @@ class Experts(Immutable):
             for turn in range(len(self._kernels)):
                 start = problem.started(recipes, as_shares((labels + turn) % count, count))
                 ends.append(problem.improved(start, self._race[1], bar, bold=True).state)
-        return max(ends, key=lambda end: end.objective)
+        best = max(ends, key=lambda end: end.objective)
+        # An expert can cling to a few stray rows by bending. Following the gate frees them.
+        for _ in range(_TIDYINGS * (len(best.experts) > 1)):
+            shares = as_shares(best.log_gates.argmax(axis=0), len(best.experts))
+            tidy = problem.improved(
+                problem.started(best.recipes, shares), self._race[1], bar, bold=True
+            )
+            if tidy.state.objective < best.objective + problem.tolerance:
+                break
+            best = tidy.state
+        return best
 
     def _chosen(self, race: Callable[[int], Mixture], problem: Problem, bar: Progress) -> Mixture:
         """Add experts while Schwarz's criterion improves, looking one further, then try fewer."""

@@ -18,6 +18,11 @@ _TILE = 40_000
 _CONSTANT = 1e-13
 
 
+def _products(rows: Array) -> Array:
+    half = blas.dsyrk(1.0, rows.T, trans=1)
+    return half + np.triu(half, 1).T
+
+
 class Design:
     """`functions` has a row for each basis function, centred if there is an intercept.
 
@@ -45,6 +50,7 @@ class Design:
         constant = self.squares <= len(X) * (_CONSTANT * self.centres) ** 2
         self.functions[constant] = self.squares[constant] = 0
         self._crosses: dict[int, Array] = {}
+        self._last_gram: tuple[Array, Array] = np.array([-1]), np.zeros((1, 1))
 
     def at(self, X: Array, which: Any = slice(None)) -> Array:
         """Some of the functions, uncentred, as columns."""
@@ -65,14 +71,18 @@ class Design:
 
     @cached_property
     def _gram(self) -> Array:
-        half = blas.dsyrk(1.0, self.functions.T, trans=1)
-        return half + np.triu(half, 1).T
+        return _products(self.functions)
 
     def gram(self, which: Array) -> Array:
-        """The inner products of some functions with one another."""
+        """The inner products of some functions, in order, with one another."""
         if self.gram_is_cheap:
             return self._gram[which][:, which]
-        return matmul(own := self.functions[which], own.T)
+        known, gram = self._last_gram
+        places = np.searchsorted(known, which).clip(max=len(known) - 1)
+        if (known[places] == which).all():
+            return gram[places][:, places]
+        self._last_gram = which, (gram := _products(self.functions[which]))
+        return gram.copy()
 
     def cross(self, which: Array, vector: Array) -> tuple[Array, Array]:
         """The inner products of some functions, and of a vector, with them all: in one pass."""
@@ -82,8 +92,9 @@ class Design:
         fresh = [index for index in which.tolist() if index not in known]
         products = matmul(np.vstack([self.functions[fresh], vector]), self.functions.T)
         known = known | dict(zip(fresh, products, strict=False))
-        self._crosses = {index: known[index] for index in which.tolist()}
-        return np.reshape(list(self._crosses.values()), (len(which), self.count)), products[-1]
+        wanted = {index: known[index] for index in which.tolist()}
+        self._crosses = known if len(known) < 3 * len(wanted) + 100 else wanted
+        return np.reshape(list(wanted.values()), (len(which), self.count)), products[-1]
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array, Array]:
