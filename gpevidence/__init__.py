@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpevidence import kernels, models, warps
 from gpevidence.checks import NumericalError, TooLargeError
-from gpevidence.gp import GP, GPFit
+from gpevidence.gp import GP, GPFit, LinearMean, Mean, Noise
 from gpevidence.gp.experts import Experts, ExpertsFit
 from gpevidence.kernels import check_kernel
 from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profile, compare
@@ -28,7 +28,10 @@ __all__ = [
     "Fit",
     "GPFit",
     "GPRegressor",
+    "LinearMean",
+    "Mean",
     "Model",
+    "Noise",
     "NumericalError",
     "Parameter",
     "Prediction",

@@ -1,7 +1,7 @@
 """Models whose evidence is known, for tests and benchmarks. Each returns (model, log Z)."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 from gpevidence import GP, Model, Parameter
 from gpevidence.kernels import RBF
@@ -128,3 +128,36 @@ def mcycle(data):
         for median, width in ((2500, 1.5), (5, 1.0), (500, 1.5))
     )
     return GP(*data.T, RBF(lengthscale, variance), noise=noise, mean="zero"), -626.751892
+
+
+def branin(x):
+    """On the unit square. Its least value is 0.397887."""
+    a, b = 15 * x[..., 0] - 5, 15 * x[..., 1]
+    valley = b - 5.1 * a**2 / (4 * np.pi**2) + 5 * a / np.pi - 6
+    return valley**2 + 10 * (1 - 1 / (8 * np.pi)) * np.cos(a) + 10
+
+
+def minimise_by_improvement(refit, has_gradient, seed, steps=50):
+    """From three rows. Each step climbs the expected improvement from the best of 1,000 points.
+
+    `refit(X, y)` returns `predict(X, gradient)`, which gives the mean, the std and their gradients.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.random((3, 2))
+    for _ in range(steps):
+        y = branin(X)
+        predict = refit(X, y)
+
+        def loss(points, gradient=False, predict=predict, y=y):
+            mean, std, *slopes = predict(np.atleast_2d(points), gradient)
+            z = ((y.min() - mean) / np.maximum(std, 1e-12)).clip(-30, 1e9)
+            below, density = special.ndtr(z), np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
+            gain = np.maximum(std, 1e-12) * (z * below + density) + 1e-300
+            if gradient:
+                return -np.log(gain[0]), (below * slopes[0][0] - density * slopes[1][0]) / gain
+            return -np.log(gain).squeeze()
+
+        start = (points := rng.random((1000, 2)))[loss(points).argmin()]
+        options = {"jac": has_gradient or None, "bounds": [(0, 1)] * 2, "options": {"maxiter": 15}}
+        X = np.vstack([X, optimize.minimize(loss, start, (has_gradient,), **options).x])
+    return X, branin(X)

@@ -58,9 +58,10 @@ def _refuse(bad: Array, name: str, what: str, way_out: str) -> None:
         raise ValueError(f"{name} has {amount} at {place}). {way_out}".replace("( ", "("))
 
 
-def _require_finite(array: Array, name: str) -> None:
+def _require_finite(array: Array, name: str, allow_missing: bool = False) -> None:
     if not np.abs(array).max(initial=0.0) <= LARGEST:
-        _refuse(np.isnan(array), name, "missing (NaN)", "Remove those rows, or fill them in.")
+        way_out = 'Remove those rows or, in building a GP, pass missing="drop".'
+        _refuse(np.isnan(array) & (not allow_missing), name, "missing (NaN)", way_out)
         _refuse(np.isinf(array), name, "infinite", "Remove those rows.")
         _refuse(np.abs(array) > LARGEST, name, "huge", f"Choose units that keep below {LARGEST}.")
 
@@ -72,14 +73,14 @@ def column_names(X: Any) -> tuple[str, ...] | None:
     return names if named else None
 
 
-def as_inputs(X: ArrayLike, name: str = "X") -> Array:
+def as_inputs(X: ArrayLike, name: str = "X", allow_missing: bool = False) -> Array:
     """A matrix with a row per observation. A flat array is one column."""
     array = as_numbers(X, name)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} has shape {array.shape}. Reshape it to (rows, columns).")
     if not array.size:
         raise ValueError(f"{name} has no {'columns' if len(array) else 'rows'}. Give at least one.")
-    _require_finite(array, name)
+    _require_finite(array, name, allow_missing)
     return read_only(array.reshape(len(array), -1))
 
 
@@ -90,7 +91,7 @@ def as_series(y: ArrayLike) -> Array:
         raise ValueError(f"y has shape {array.shape}. Give a row for each step.")
     if np.isnan(array).all():
         raise ValueError("y has no observed values. Give at least one.")
-    _require_finite(np.where(np.isnan(array), 0, array), "y")
+    _require_finite(array, "y", allow_missing=True)
     return read_only(array)
 
 
@@ -98,7 +99,7 @@ def as_queries(X: Any, columns: int, names: tuple[str, ...] | None = None) -> Ar
     """New inputs to match the training inputs. A frame's columns are matched by name."""
     if names and getattr(X, "ndim", 2) == 1 and hasattr(X, "iloc") and len(names) > 1:
         X = X.to_frame().T  # one row of a frame
-    if names and (given := column_names(X)):
+    if names and (given := column_names(X)) and given != names:
         if missing := [name for name in names if name not in given]:
             raise ValueError(f"X lacks the columns {missing}, which the model uses. Add them.")
         X = X[list(names)]
@@ -115,7 +116,9 @@ def as_queries(X: Any, columns: int, names: tuple[str, ...] | None = None) -> Ar
     return array
 
 
-def as_row_values(values: ArrayLike, name: str, rows: int, *, signed: bool = False) -> Array:
+def as_row_values(
+    values: ArrayLike, name: str, rows: int, *, signed: bool = False, allow_missing: bool = False
+) -> Array:
     """One number per row. Unless `signed`, they are sizes, and one may stand for all."""
     array = as_numbers(values, name)
     if array.ndim == 0 and (rows == 1 or not signed):
@@ -125,7 +128,7 @@ def as_row_values(values: ArrayLike, name: str, rows: int, *, signed: bool = Fal
     if len(array) != rows:
         raise ValueError(f"{name} has {len(array)} rows, but X has {rows}. They must match.")
     array = array.reshape(rows)
-    _require_finite(array, name)
+    _require_finite(array, name, allow_missing)
     if not signed:
         _refuse(array < 0, name, "negative", "Each must be zero or more.")
     return read_only(array)

@@ -5,19 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from gpevidence.checks import Array, as_inputs
+from gpevidence.checks import Array, as_inputs, as_numbers, column_names
+from gpevidence.checks.table import is_frame
 
 
 class Regressor(RegressorMixin, BaseEstimator):
     fit_: Any
 
-    def _validated(self, X: Any, y: Any, multi_output: bool) -> tuple[Any, Array]:
-        """X keeps its column names, if it has any."""
-        _refuse_masked(X, y)
-        inputs, targets = validate_data(self, X, y, multi_output=multi_output, y_numeric=True)
-        return X if hasattr(self, "feature_names_in_") else inputs, targets
+    def _validated(
+        self, X: Any, y: Any, multi_output: bool, gaps: bool = False
+    ) -> tuple[Any, Array]:
+        """A frame goes to the model as it is. With `gaps`, so do missing values."""
+        if not (gaps or is_frame(X)):
+            _refuse_masked(X, y)
+            return validate_data(self, X, y, multi_output=multi_output, y_numeric=True)
+        validate_data(self, X, y, skip_check_array=True)
+        targets = as_numbers(y, "y")
+        return X, targets if multi_output else column_or_1d(targets, warn=True)
 
     def _queries(self, X: Any) -> Array:
         # scikit-learn's checks take longer than predicting a row, and the fit checks plain arrays.
@@ -26,6 +32,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         if plain and X.shape[1:] == (self.n_features_in_,):
             return X
         check_is_fitted(self, "fit_")
+        if is_frame(X) and (hasattr(self, "feature_names_in_") or not column_names(X)):
+            return X  # the fit matches its columns
         _refuse_masked(X)
         return validate_data(self, X, reset=False)
 

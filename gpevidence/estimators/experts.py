@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from gpevidence.checks import Array
 from gpevidence.estimators.base import Regressor
 from gpevidence.gp.experts import Experts
-from gpevidence.gp.mean import MeanOption
+from gpevidence.gp.means import MeanOption
 
 
 class ExpertsRegressor(Regressor):

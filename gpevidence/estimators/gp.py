@@ -9,8 +9,8 @@ from sklearn.base import MultiOutputMixin
 
 from gpevidence.checks import Array, as_row_values
 from gpevidence.estimators.base import Regressor
-from gpevidence.gp import GP, GPFit
-from gpevidence.gp.mean import MeanOption
+from gpevidence.gp import GP, GPFit, Noise
+from gpevidence.gp.means import MeanOption
 from gpevidence.kernels import Kernel
 from gpevidence.parameters import Value
 from gpevidence.warps.chain import WarpOption
@@ -32,11 +32,13 @@ class GPRegressor(MultiOutputMixin, Regressor):
         self,
         kernel: Kernel | None = None,
         *,
-        noise: Value = None,
+        noise: Value | Noise = None,
         mean: MeanOption = "constant",
         warp: WarpOption = None,
         solver: str = "auto",
         copies: str = "auto",
+        reml: bool = False,
+        missing: str = "raise",
         optimize: bool = True,
         starts: int | None = None,
         random_state: Any = 0,
@@ -47,6 +49,8 @@ class GPRegressor(MultiOutputMixin, Regressor):
         self.warp = warp
         self.solver = solver
         self.copies = copies
+        self.reml = reml
+        self.missing = missing
         self.optimize = optimize
         self.starts = starts
         self.random_state = random_state
@@ -59,14 +63,17 @@ class GPRegressor(MultiOutputMixin, Regressor):
         y_error: Any = None,
     ) -> Self:
         """`sample_weight` divides the noise, and zero drops a row. `y_error` is as in `GP`."""
-        named, targets = self._validated(X, y, multi_output=True)
+        named, targets = self._validated(X, y, multi_output=True, gaps=self.missing == "drop")
         if sample_weight is not None:
             sample_weight = as_row_values(sample_weight, "sample_weight", len(targets))
         columns = targets.reshape(len(targets), -1).T
         errors = [y_error] * len(columns)
         if np.shape(y_error) == targets.shape and targets.ndim == 2:
             errors = list(np.transpose(y_error))
-        options = {key: getattr(self, key) for key in ("noise", "mean", "warp", "solver", "copies")}
+        options = {
+            key: getattr(self, key)
+            for key in ("noise", "mean", "warp", "solver", "copies", "reml", "missing")
+        }
         fits = []
         for column, error in zip(columns, errors, strict=True):
             model = GP(named, column, self.kernel, y_error=error, weights=sample_weight, **options)

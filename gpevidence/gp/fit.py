@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, NumericalError, Seed, as_count, as_queries, as_row_values
+from gpevidence.checks import Array, NumericalError, Seed, as_choice, as_count, as_row_values
+from gpevidence.gp.leave_out import group_codes, left_out
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.notes import data_notes, irrelevant_columns
+from gpevidence.gp.slopes import input_slopes
 from gpevidence.gp.warped_prediction import WarpedPrediction
 from gpevidence.inference.search import Search
-from gpevidence.kernels import White
+from gpevidence.kernels import Kernel, Sum, White
 from gpevidence.model import Distribution, Energy, Fit, Prediction
 from gpevidence.numerics.linalg import matmul, root_of_inverse
 from gpevidence.solvers import Factor, Linearisable
@@ -48,19 +50,29 @@ class GPFit(Fit):
         """Values that are `drawn` from the posterior are known, the mean among them if sampled."""
         structure = likelihood.structure
         self._rows, self._trend = likelihood.rows, likelihood.trend
-        self._noise_is_floored = False if search is None else self._floor_noise(likelihood, values)
+        self._floored = (
+            np.zeros(0, int) if search is None else self._floor_noise(likelihood, values)
+        )
         with np.errstate(all="ignore"):
             self._solution = solution = likelihood.solve(values)
         values = likelihood.with_mean(values, solution)
         super().__init__(model, values, solution.log_likelihood(), search)
         self.kernel, self.jitter = structure.kernel_at(values), solution.factor.jitter
-        self._noise = float(values[structure.noise_entry])
         self._transform = None if solution.warped is None else solution.warped.transform
-        self._predictor = solution.factor.predict(
-            np.column_stack([solution.residual, self._trend.H])
-        )
-
+        self._predictor = solution.factor.predict(self._targets)
         self._mean_root = self._root_of_mean_covariance(likelihood, drawn)
+
+    def _noise_at(self, X: Array) -> Any:
+        return self.model._structure.noise.at(self._values, X)
+
+    @cached_property
+    def _solved(self) -> Array:
+        """K⁻¹ times the residual, and the mean's basis."""
+        return self._solution.factor.solve(self._targets)
+
+    @property
+    def _targets(self) -> Array:
+        return np.column_stack([self._solution.residual, self._trend.H])
 
     def _root_of_mean_covariance(
         self, likelihood: MarginalLikelihood[Factor], drawn: bool
@@ -79,22 +91,33 @@ class GPFit(Fit):
         )
 
     @staticmethod
-    def _floor_noise(likelihood: MarginalLikelihood[Factor], values: Array) -> bool:
-        """Raise a fitted noise to the rounding error of K, which the search had stood in for it."""
+    def _floor_noise(likelihood: MarginalLikelihood[Factor], values: Array) -> Array:
+        """Raise a fitted noise to the rounding error of K, which the search had stood in for it.
+
+        Returns the entries that were raised.
+        """
         structure, rows = likelihood.structure, likelihood.rows
-        layout, entry = structure.layout, structure.noise_entry
+        layout = structure.layout
         diagonal = structure.kernel_at(values).diagonal(rows.X)
         floor = structure.solver.jitter_floor(len(diagonal)) * np.mean(diagonal * rows.weights)
-        floored = bool(layout.free[entry] and values[entry] < floor < layout.high[entry])
-        if floored:
-            values[entry] = floor
+        own = np.arange(layout.size)[structure.noise.entries]
+        floored = own[layout.free[own] & (values[own] < floor) & (floor < layout.high[own])]
+        values[floored] = floor
         return floored
 
     def _queries(self, X: ArrayLike) -> Array:
-        return as_queries(X, self._rows.X.shape[1], self.model._data.names)
+        return self.model._data.table.like(X).values
 
-    def _mean(self, basis: Array, means: Array) -> Array:
-        return _finite(self._trend.at(basis, self._solution.correction) + means[:, 0])
+    def _functions(self, X: Array, only: str | None = None) -> Any:
+        """The sum of the user's mean functions."""
+        if not (functions := self.model._structure.functions):
+            return 0.0
+        raw = self.model._data.table.with_values(X).raw()
+        return sum(f.at(raw, len(X), self._values) for f in functions if only in (None, f.label))
+
+    def _mean(self, X: Array, basis: Array, means: Array) -> Array:
+        trend = self._trend.at(basis, self._solution.correction)
+        return _finite(trend + means[:, 0] + self._functions(X))
 
     def _mean_errors(self, basis: Array, means: Array) -> Array:
         """Rows whose inner products are the covariance due to the mean's coefficients."""
@@ -107,16 +130,25 @@ class GPFit(Fit):
         covariance: bool = False,
         y_error: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        gradient: bool = False,
+        component: str | None = None,
     ) -> Any:
         """The distribution at new inputs, with the full covariance on request.
 
         A new observation has weight 1 and no error bar, unless `weights` and `y_error` say so.
+        With `gradient` the result has `mean_gradient`, `std_gradient` and `latent_std_gradient`, of
+        shape (rows, columns). `component` names one term of the kernel or mean, to predict alone.
         """
         X = self._queries(X)
-        noise: Any = self._noise
+        if component is not None:
+            if covariance or gradient or not (y_error is None and weights is None):
+                raise ValueError("A component has a mean and a std alone. Give no other option.")
+            return self._component(X, component)
+        noise = self._noise_at(X)
         if weights is not None:
             with np.errstate(divide="ignore"):
-                noise = noise and noise / as_row_values(weights, "weights", len(X))
+                given = as_row_values(weights, "weights", len(X))
+                noise = noise / given if np.any(noise) else noise
         bars = None if y_error is None else as_row_values(y_error, "y_error", len(X))
         with np.errstate(all="ignore"):
             joint = self._predictor.covariance(X) if covariance else None
@@ -125,10 +157,64 @@ class GPFit(Fit):
             if joint is not None:
                 joint += matmul(errors, errors.T)
             variance += np.vecdot(errors, errors)
-            mean = self._mean(basis, means)
+            mean = self._mean(X, basis, means)
             if bars is not None:
                 noise = noise + self._warped_errors(bars, mean) ** 2
-            return self._in_units_of_y(Prediction(mean, _finite(variance), noise, joint))
+            normal = Prediction(mean, _finite(variance), noise, joint)
+            prediction: Any = self._in_units_of_y(normal)
+            if gradient:
+                in_mean, in_variance = input_slopes(self, X, errors)
+                stds = (normal.moments(latent)[1][:, None] for latent in (False, True))
+                pairs = [(in_mean, np.where(std > 0, 0.5 * in_variance / std, 0)) for std in stds]
+                if prediction is not normal:
+                    pairs = [prediction.chained(*pair, bool(i)) for i, pair in enumerate(pairs)]
+                prediction.mean_gradient, prediction.std_gradient = pairs[0]
+                prediction.latent_std_gradient = pairs[1][1]
+            return prediction
+
+    def _terms(self) -> dict[str, int | None]:
+        """Each name in the kernel, and the place in the sum of the term that it is in."""
+        binding, is_sum = self.model._binding, isinstance(self.kernel, Sum)
+        terms = enumerate(self.kernel.parts if is_sum else [self.kernel])
+        nodes = ((node, place) for place, term in terms for node in term.walk())
+        return {binding.label(n): p if is_sum else None for n, p in nodes if n.parameter_names}
+
+    def _component(self, X: Array, name: str) -> Prediction:
+        functions, terms = [f.label for f in self.model._structure.functions], self._terms()
+        as_choice(name, "component", (*terms, *functions, "mean"))
+        with np.errstate(all="ignore"):
+            if name in functions:
+                return Prediction(self._functions(X, name), np.zeros(len(X)), 0.0)
+            if name == "mean":
+                basis = self._trend.basis(X)
+                mean, variance = self._trend.at(basis, self._solution.correction), np.zeros(len(X))
+            else:
+                means, variance = self._solution.factor.predict(self._targets, terms[name]).moments(
+                    X
+                )
+                mean, basis = means[:, 0], means[:, 1:]
+            errors = matmul(basis, self._mean_root)
+        return Prediction(_finite(mean), variance + np.vecdot(errors, errors), 0.0)
+
+    def update(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        y_error: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> "GPFit":
+        """A fit to the old rows and these, at the same parameters. It costs n² a row, not n³."""
+        data, in_order = self.model._data.joined(X, y, y_error, weights)
+        model, old = self.model._on(data), self._solution.factor
+
+        def factorise(kernel: Kernel, noise: Array, rough: bool) -> Factor:
+            grown = old.extended(data.rows.X, noise) if in_order else None
+            return grown or model._prepared.factor(kernel, noise)
+
+        return GPFit(
+            model, MarginalLikelihood(model._structure, data.rows, factorise), self._values, None
+        )
 
     def _warped_errors(self, errors: Array, warped: Array) -> Array:
         if self._transform is None:
@@ -145,43 +231,48 @@ class GPFit(Fit):
     def _centre(self, X: Array) -> Array:
         """The mean before any warp is undone."""
         with np.errstate(all="ignore"):
-            return self._mean(self._trend.basis(X), self._predictor.means(X))
+            return self._mean(X, self._trend.basis(X), self._predictor.means(X))
 
     def _given_the_mean(self, X: Array) -> tuple[Array, Array]:
         """The function's mean and variance, were the mean's coefficients known."""
         with np.errstate(all="ignore"):
             means, variance = self._predictor.moments(X)
-            return self._mean(self._trend.basis(X), means), variance.clip(min=0)
+            return self._mean(X, self._trend.basis(X), means), variance.clip(min=0)
 
     def sample(self, X: ArrayLike, size: int = 1, *, seed: Seed = 0, latent: bool = True) -> Array:
         """Paths of the function, of shape (size, rows). With `latent=False` they include noise."""
         X, size, rng = self._queries(X), as_count(size, "size"), np.random.default_rng(seed)
         with np.errstate(all="ignore"):
             basis, means = self._trend.basis(X), self._predictor.means(X)
-            paths = self._mean(basis, means) + self._predictor.deviations(X, size, rng)
+            paths = self._mean(X, basis, means) + self._predictor.deviations(X, size, rng)
             errors = self._mean_errors(basis, means)
             paths += matmul(rng.standard_normal((size, errors.shape[1])), errors.T)
         if not latent:
-            paths += np.sqrt(self._noise) * rng.standard_normal(paths.shape)
+            paths += np.sqrt(self._noise_at(X)) * rng.standard_normal(paths.shape)
         return paths if self._transform is None else self._transform.inverse(paths)
 
-    def loo(self) -> Any:
+    def loo(self, groups: Any = None) -> Any:
         """Each given row, predicted from all the others at these parameters, in closed form.
 
-        The mean is estimated again without the row. Merged copies are left out together.
+        With `groups`, a column of X or a label for each row, a row's whole group is left out. The
+        mean is estimated again each time. Merged copies are left out together.
         """
         solution, data = self._solution, self.model._data
-        full = solution.factor.inverse_diagonal()
-        solved = solution.factor.solve(np.column_stack([solution.residual, self._trend.H]))
-        precision = full - np.square(matmul(solved[:, 1:], self._mean_root)).sum(axis=1)
-        if np.any(alone := precision <= 1e-12 * full):
-            row = np.flatnonzero(data.place == np.argmax(alone))[0]
-            raise ValueError(f"Without row {row} the mean is undetermined. Choose a simpler mean.")
+        codes = None if groups is None else group_codes(groups, data)
+        mean_part = matmul(self._solved[:, 1:], self._mean_root)
+        with np.errstate(all="ignore"):
+            residual, total = left_out(solution.factor, self._solved[:, 0], mean_part, codes)
+        if np.any(alone := total == np.inf):
+            row = f"row {np.flatnonzero(data.place == np.argmax(alone))[0]}" + "'s group" * (
+                codes is not None
+            )
+            raise ValueError(f"Without {row} the mean is undetermined. Choose a simpler mean.")
         noise, y = solution.noise, self._rows.y + (solution.warped.shift if solution.warped else 0)
-        columns = (y - solved[:, 0] / precision, 1 / precision - noise, noise)
-        mean, variance, noise = (column[data.place] for column in columns)
-        if (dropped := data.place < 0).any():
-            others = self.predict(data.given.X[dropped], y_error=data.given.y_error[dropped])
+        columns = (y - residual, total - noise, noise)
+        mean, variance, noise = (np.where(data.incomplete, np.nan, c[data.place]) for c in columns)
+        if (dropped := (data.place < 0) & ~data.incomplete).any():
+            inputs: Any = data.table.with_values(data.given.X[dropped])
+            others = self.predict(inputs, y_error=data.given.y_error[dropped])
             others = others if self._transform is None else others.warped
             mean[dropped], variance[dropped] = others.mean, others.latent_std**2
             noise[dropped] = others.std**2 - variance[dropped]
@@ -192,7 +283,7 @@ class GPFit(Fit):
         """Each column that the fit would lose less than a nat without, by name if X had names."""
         binding = self.model._binding
         unused = irrelevant_columns(binding, self._profile, self._values, self._curvature)
-        return tuple(self.model._column(index) for index in unused)
+        return tuple(self.model._data.table.label(index) for index in unused)
 
     @cached_property
     def _profile(self) -> MarginalLikelihood[Linearisable]:
@@ -214,8 +305,7 @@ class GPFit(Fit):
     @cached_property
     def _limits(self) -> Array:
         limits = super()._limits
-        if self._noise_is_floored:
-            limits[self.model._structure.noise_entry] = -1
+        limits[self._floored] = -1
         return limits
 
     @cached_property
@@ -242,7 +332,10 @@ class GPFit(Fit):
         if self.model._mean_fits_alone:
             why = "exactly" if self._trend.has_spare_rows else "as they are so few"
             yield f"The mean alone fits the rows {why}, so they cannot tell the other parameters."
-        if not self._noise and (miss := self._miss()) > 1e-3 * self._rows.y.std():
+        if (
+            not self._values[self.model._structure.noise.entries].any()
+            and (miss := self._miss()) > 1e-3 * self._rows.y.std()
+        ):
             yield (
                 f"The noise is 0, but the fit misses y by up to {miss:.2g}: this kernel cannot "
                 "pass through these data, and rounding acts as noise. Let the noise be fitted."

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.gp.fit import GPFit
+from gpevidence.gp.functions import exchanged
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.plan import is_plain
 from gpevidence.model import Distribution, Integrand
@@ -25,6 +26,10 @@ class GPIntegrand(Integrand):
     chunk = 32
 
     def __init__(self, model: "GP", widen: bool) -> None:
+        if model._structure.restricted:
+            raise ValueError(
+                "Evidence integrates the mean out under a proper prior. Leave reml off."
+            )
         rows, self._model = model._data.rows, model
         self._mean_prior = level_prior(rows.y, widen)
         kernel = model._binding.kernel
@@ -39,7 +44,7 @@ class GPIntegrand(Integrand):
         self.rows = len(rows.y)
         cost = 1e3 * self.rows if solver.linear else self.rows**2.5
         self.max_calls = int(np.clip(4e11 / cost, 20_000, 400_000))
-        if not is_plain(model._binding):
+        if structure.functions or not is_plain(model._binding):
             self.survey_draws, self.survey_climbs = 256, 16
 
     def defaults(self) -> dict[str, str]:
@@ -64,7 +69,7 @@ class GPIntegrand(Integrand):
         starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)
         fit = self._model.fit(seed=rng, progress=False)
         self.own_calls += fit._search.evaluations if fit._search else 1
-        return np.vstack([fit._values, starts])
+        return np.vstack([*exchanged(self._model._structure.functions, fit._values), starts])
 
     def draws(self, sampled: Array, rng: np.random.Generator) -> Array:
         full, likelihood = self.full(sampled), self._exact

@@ -11,8 +11,11 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.gp.mean import Trend
+from gpevidence.checks.table import Table
+from gpevidence.gp.functions import Function
+from gpevidence.gp.noise import NoiseMap
 from gpevidence.gp.observations import Rows
+from gpevidence.gp.trend import Regressors, Trend
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.binding import KernelMap
 from gpevidence.model import LogLikelihood
@@ -35,18 +38,22 @@ class Structure(NamedTuple):
         scale_entries: The variances that together scale K, or none if anything forbids that.
         shared: Whether the weights r are an expert's shares of the rows, so that each row's density
             is raised to the power r. That is noise/r, and a term ½(1 − r) log 2πσ² − ½ log r.
+        restricted: Whether the linear mean is integrated out under a flat prior: REML.
     """
 
     layout: Layout
     kernel_at: KernelMap
     solver: Solver
-    mean: str
+    mean: Regressors
     mean_entries: Array
     mean_is_plain: bool
-    noise_entry: int
+    noise: NoiseMap
     scale_entries: Array
     warps: Chain | None
     shared: bool
+    functions: list[Function]
+    restricted: bool
+    table: Table
 
 
 @dataclass
@@ -110,7 +117,7 @@ class MarginalLikelihood(Generic[F]):
         mean_prior: tuple[float, float] | None = None,
     ) -> None:
         self.structure, self.rows, self._factorise = structure, rows, factorise
-        self._solve_mean = solve_mean and structure.mean_is_plain
+        self._solve_mean = (solve_mean or structure.restricted) and structure.mean_is_plain
         self._scaled = structure.scale_entries if solve_scale else np.zeros(0, int)
         self.solved = np.zeros(structure.layout.size, bool)
         self.solved[structure.mean_entries] = self._solve_mean
@@ -118,10 +125,19 @@ class MarginalLikelihood(Generic[F]):
         integrates = mean_prior and self.solved.any()
         self._prior = self.trend.prior(*mean_prior) if mean_prior and integrates else None
         self._count = float(rows.weights.sum()) if structure.shared else len(rows.y)
+        self.raw = structure.table.with_values(rows.X).raw() if structure.functions else None
+        if structure.restricted:
+            self._count -= self.trend.H.shape[1]
+            change = self.trend.to_natural
+            volume = np.log(np.abs(np.linalg.qr(change).R.diagonal())).sum()
+            self._flat_volume = volume + 0.5 * change.shape[1] * _LOG_2_PI
 
     def solve(self, values: Array, rough: bool = False) -> Solution[F]:
         structure, rows, columns = self.structure, self.rows, self.trend.columns
-        variance, rest, warped = values[structure.noise_entry], 0.0, None
+        variance, rest, warped = structure.noise.at(values, rows.X), 0.0, None
+        if structure.functions:
+            columns = columns.copy("F")
+            columns[:, 0] -= sum(f.at(self.raw, len(rows.y), values) for f in structure.functions)
         if structure.warps is not None:
             warped = structure.warps.at(structure.layout, values, rows.y)
             columns, rest = columns.copy("F"), warped.log_slopes.sum()
@@ -146,6 +162,8 @@ class MarginalLikelihood(Generic[F]):
             rest -= 0.5 * (weights @ (correction - centres) ** 2 + narrowing)
         elif self._solve_mean:
             correction = solve_positive(precision, products[:, 0])
+            if structure.restricted:
+                rest += self._flat_volume - 0.5 * np.linalg.slogdet(precision)[1]
         else:
             correction = self.trend.correction(values[structure.mean_entries])
         misfit = gram[0, 0] - correction @ (2 * products[:, 0] - products[:, 1:] @ correction)
@@ -163,7 +181,7 @@ class MarginalLikelihood(Generic[F]):
         return values
 
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
-        solution, variance = self.solve(values, rough), values[self.structure.noise_entry]
+        solution, given = self.solve(values, rough), values
         values, scale, factor = self.with_mean(values, solution), 1.0, solution.factor
         if len(self._scaled):
             # A y that the mean explains wholly would take the scale to 0.
@@ -174,7 +192,7 @@ class MarginalLikelihood(Generic[F]):
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
             stretch = stretch.copy()
             stretch[self._scaled] /= scale
-            return self._slopes(solution, variance, scale, stretch, curvature)
+            return self._slopes(solution, given, scale, stretch, curvature)
 
         value = solution.log_likelihood(scale)
         return LogLikelihood(value, values, slopes, factor.rounding, factor.rough)
@@ -182,54 +200,48 @@ class MarginalLikelihood(Generic[F]):
     def _slopes(
         self,
         solution: Solution[Linearisable],
-        variance: float,
+        values: Array,
         scale: float,
         stretch: Array,
         curvature: bool,
     ) -> tuple[Array, Array | None]:
         """The gradient, and the average information ½ VᵀK⁻¹V, where Vᵢ = ∂K/∂θᵢ·α."""
-        structure, factor, weights = self.structure, solution.factor, self.rows.weights
-        selection, noise, mean = (
-            structure.kernel_at.selection,
-            structure.noise_entry,
-            structure.mean_entries,
-        )
-        root = math.sqrt(scale)
+        structure, factor, rows = self.structure, solution.factor, self.rows
+        selection, noise, root = structure.kernel_at.selection, structure.noise, math.sqrt(scale)
         mixture = solution.mixture / root
-        if self._prior is not None:  # the mean's uncertainty pulls as more residuals would
-            spread = solution.root()
+        if (self._prior is not None or structure.restricted) and len(solution.correction):
+            spread = solution.root()  # the mean's uncertainty pulls as more residuals would
             mixture = np.column_stack([mixture, np.vstack([0 * spread[0], spread])])
         pulled = factor.pullback(solution.columns, mixture, directions=curvature)
         gradient = pulled.kernel @ selection
-        gradient[noise] += np.sum(pulled.noise / weights)
-        if not self._solve_mean:
-            design = self.trend.design(self.rows.X)
-            gradient[mean] += np.einsum("ij,i", design, pulled.alpha) / root
+        gradient[noise.entries] += np.add.reduce(noise.spread(pulled.noise / rows.weights, rows.X))
         if structure.shared:
-            gradient[noise] += 0.5 * (len(weights) - self._count) / variance
+            gradient[noise.entries] += 0.5 * (len(rows.y) - self._count) / values[noise.entries]
+
+        # Each of these values lowers the residual along a direction.
+        shifts = [
+            each for f in structure.functions for each in f.partials(self.raw, len(rows.y), values)
+        ]
+        if not self._solve_mean:
+            shifts += zip(structure.mean_entries, self.trend.design(rows.X).T, strict=True)
         if structure.warps is not None and solution.warped is not None:
-            (moved, tilted), entries = (
-                solution.warped.partials(),
-                structure.warps.entries(structure.layout),
-            )
-            errors = (self.rows.y_error * np.exp(solution.warped.log_slopes)) ** 2
-            own = (
-                np.vecdot(tilted, 1 + 2 * errors * pulled.noise)
-                - np.vecdot(moved, pulled.alpha) / root
-            )
-            np.add.at(gradient, entries, own)
+            moved, tilted = solution.warped.partials()
+            entries = structure.warps.entries(structure.layout)
+            errors = (rows.y_error * np.exp(solution.warped.log_slopes)) ** 2
+            np.add.at(gradient, entries, np.vecdot(tilted, 1 + 2 * errors * pulled.noise))
+            shifts += zip(entries, -moved, strict=True)
+        for entry, direction in shifts:
+            gradient[entry] += np.einsum("i,i", direction, pulled.alpha) / root
         if pulled.directions is None:
             return gradient * stretch, None
 
         V = matmul(selection.T, pulled.directions.T).T
-        V[:, noise] += pulled.alpha / weights
-        if not self._solve_mean:
-            V[:, mean] += design * (math.sqrt(2) / root)
-        if solution.warped is not None:
-            V[:, entries] -= moved.T * (math.sqrt(2) / root)
+        V[:, noise.entries] += noise.spread(pulled.alpha / rows.weights, rows.X)
+        for entry, direction in shifts:
+            V[:, entry] += direction * (math.sqrt(2) / root)
         V *= stretch
         if self._solve_mean:  # its columns are idle, so they carry H through the same pass
-            carried = mean[: self.trend.H.shape[1]]
+            carried = structure.mean_entries[: self.trend.H.shape[1]]
             V[:, carried] = self.trend.H
         information = factor.gram(V)
         if self._solve_mean:

@@ -1,7 +1,7 @@
 """Gaussian process regression: the model."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,39 +10,41 @@ from gpevidence.checks import Array
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.integrand import GPIntegrand
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
-from gpevidence.gp.mean import MeanOption, Trend, mean_kind
-from gpevidence.gp.noise import checked_noise, noise_request
+from gpevidence.gp.means import MeanOption, MeanParts
+from gpevidence.gp.noise import Noise
 from gpevidence.gp.observations import Observations
 from gpevidence.gp.plan import plan_search
+from gpevidence.gp.specification import refuse_conflict, specify
 from gpevidence.inference.search import Search
-from gpevidence.kernels import Kernel, Matern52, White
-from gpevidence.kernels.base import check_is_kernel
-from gpevidence.kernels.binding import Binding, KernelMap
+from gpevidence.kernels import Kernel
 from gpevidence.model import Fingerprint, Mode, Model, Plan
 from gpevidence.model.table import describe_shape
-from gpevidence.parameters import Layout, Slot, Value, given_value
-from gpevidence.parameters.defaults import level_prior, y_spread
-from gpevidence.solvers import Factor, choose_solver
-from gpevidence.warps.chain import Chain, WarpOption
+from gpevidence.parameters import Slot, Value
+from gpevidence.solvers import Factor
+from gpevidence.warps.chain import WarpOption
 
 
 class GP(Model[GPFit]):
     """y = mean(X) + f(X) + noise, where f is a Gaussian process. `fit()` returns the result.
 
     Args:
-        X: The inputs, of shape (rows, columns), or flat for one column.
+        X: The inputs: an array of shape (rows, columns), flat for one column, or a pandas or Polars
+            frame. Columns may hold numbers, dates or categories.
         y: One observation for each row.
         kernel: The covariance of f. The default is Matern52 with a lengthscale per column.
-        noise: The noise variance: None to fit it, a number to start from, 0 for none, or a
-            Parameter. Row i has variance noise/weights[i] + y_error[i]².
+        noise: The noise variance: None to fit it, a number to start from, 0 for none, a Parameter,
+            or `Noise(by=column)`. Row i has variance noise/weights[i] + y_error[i]².
         y_error: Known standard deviations of y.
         weights: Relative precisions. Zero drops a row.
-        mean: "zero", "constant" or "linear". A number or a Parameter is a constant mean.
+        mean: "zero", "constant", "linear", a `LinearMean`, a `Mean`, or a sum of them. A number or
+            a Parameter is a constant mean.
         warp: A transformation of y: "log", "boxcox", "yeojohnson", "logit", "sinh-arcsinh", "tanh",
             an object from `gpevidence.warps`, or a list of them to apply in turn.
         solver: "auto", "dense", or "statespace" for Markov kernels on one column.
         copies: For rows that repeat exactly: "merge" counts each once, "keep" counts them all,
             and "auto" merges them unless y is coarse enough to tie by chance.
+        reml: Use the restricted likelihood, which allows for estimating the linear mean.
+        missing: "raise", or "drop" the rows that have a missing value.
     """
 
     _SHARED = False
@@ -53,86 +55,51 @@ class GP(Model[GPFit]):
         y: ArrayLike,
         kernel: Kernel | None = None,
         *,
-        noise: Value = None,
+        noise: Value | Noise = None,
         y_error: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         mean: MeanOption = "constant",
         warp: WarpOption = None,
         solver: str = "auto",
         copies: str = "auto",
+        reml: bool = False,
+        missing: str = "raise",
     ) -> None:
-        self.kernel = Matern52() if kernel is None else kernel
-        check_is_kernel(self.kernel, "kernel")
-        noise = checked_noise(noise)
-        self._data = data = self._observations(X, y, y_error, weights, copies)
-        self.X, self.y = data.given.X, data.given.y
-        rows = data.rows
-        self._fingerprint = Fingerprint.of(rows.y)
-        noise_free = given_value(noise) == 0
-        if (
-            noise_free
-            and data.conflict
-            and not any(isinstance(k, White) for k in self.kernel.walk())
-        ):
-            raise ValueError(
-                f"noise is 0, but rows {data.conflict[0]} and {data.conflict[1]} have the same X "
-                "and different y. Leave noise to be fitted, or give y_error."
-            )
-
-        warps, seen = None, rows.y
-        if warp is not None:
-            warps = Chain(warp, self.y, data.place >= 0, rows.y)
-            alone = Layout(warps.requests)
-            seen = seen + warps.at(alone, alone.start, rows.y).shift
-        trend = Trend(mean_kind(mean), rows.X, seen)
-        spread, typical = float(np.sqrt(np.mean(trend.residual**2))), y_spread(rows.y)
-        no_residual = bool(spread <= 1e-15 * np.abs(rows.y).max())
-        self._mean_fits_alone = no_residual and isinstance(mean, str)
-        if no_residual:
-            spread = typical * (1e-8 if self._mean_fits_alone and trend.has_spare_rows else 1)
-        self._binding = Binding(
-            self.kernel, rows.X, trend.residual, spread**2, data.names, typical**2
+        data = self._observations(X, y, y_error, weights, copies, missing)
+        self.kernel, self._binding, structure, self._mean_fits_alone = specify(
+            data, kernel, noise, MeanParts.of(mean), warp, solver, bool(reml), self._SHARED
         )
-        mean_requests = trend.requests(mean, spread, level_prior(rows.y))
-        self._layout = layout = Layout(
-            [
-                *self._binding.requests,
-                noise_request(noise, spread**2, data),
-                *mean_requests,
-                *(warps.requests if warps else ()),
-            ]
-        )
-        kernel_at = KernelMap(self._binding, layout)
-        means = [layout[request.name] for request in mean_requests]
-        scaling = kernel_at.scaling
-        if scaling and not rows.y_error.any() and not data.noise_floor:
-            scaling = scaling if noise_free else [*scaling, layout["noise"]]
-        else:
-            scaling = []
-        self._structure = Structure(
-            layout,
-            kernel_at,
-            choose_solver(solver, rows.X, self._binding.kernel),
-            trend.kind,
-            _entries(means),
-            all(slot.plain for slot in means),
-            layout["noise"].where.start,
-            _entries(scaling if all(slot.plain for slot in scaling) else []),
-            warps,
-            self._SHARED,
-        )
-        self._solver_name = solver
-        self._prepared = self._structure.solver.prepare(rows.X, kernel_at(layout.start))
-        exact = partial(MarginalLikelihood, self._structure, rows, self._prepared.factor)
-        self._at_given_mean, self._at_best_mean = exact(), exact(solve_mean=True)
+        self._layout, self._solver_name = structure.layout, solver
+        self._take(data, structure)
 
     def _observations(self, *given: Any) -> Observations:
         return Observations(*given)
 
+    def _take(self, data: Observations, structure: Structure) -> None:
+        """Set all that depends on the rows."""
+        refuse_conflict(data, structure, self.kernel)
+        rows, start = data.rows, structure.kernel_at(structure.layout.start)
+        self._data, self._structure = data, structure
+        self.X, self.y, self._fingerprint = data.given.X, data.given.y, Fingerprint.of(rows.y)
+        self._prepared = structure.solver.prepare(rows.X, start)
+        exact = partial(MarginalLikelihood, structure, rows, self._prepared.factor)
+        self._at_given_mean, self._at_best_mean = exact(), exact(solve_mean=True)
+
+    def _on(self, data: Observations) -> Self:
+        """The same model of other rows, with its scaling and defaults frozen."""
+        structure, model = self._structure, object.__new__(type(self))
+        if structure.warps is not None:
+            structure.warps.check(data.given.y, data.place >= 0)
+            structure = structure._replace(warps=structure.warps.frozen(self._data.rows.y))
+        for name in ("kernel", "_binding", "_mean_fits_alone", "_layout", "_solver_name"):
+            setattr(model, name, getattr(self, name))
+        model._take(data, structure._replace(table=data.table))
+        return model
+
     def _likelihood(self, given: Array) -> MarginalLikelihood[Factor]:
         named = [s.name for s in self._layout.slots if s.name.startswith("mean.")]
         missing = [name for name in named if not given[self._layout[name].where].all()]
-        if 0 < len(missing) < len(named):
+        if 0 < len(missing) < len(named) and self._structure.mean_is_plain:
             raise ValueError(f"{missing[0]} is missing. Give all of the mean's values, or none.")
         return self._at_best_mean if missing else self._at_given_mean
 
@@ -150,35 +117,43 @@ class GP(Model[GPFit]):
 
     @property
     def kind(self) -> str:
+        if self._structure.restricted:
+            return "restricted"
         bent_errors = self._structure.warps and self._data.rows.y_error.any()
         return "approximate" if bent_errors else self._structure.solver.kind
 
-    def _column(self, index: int) -> int | str:
-        names = self._data.names
-        return names[index] if names else index
-
     def _title(self) -> str:
         structure = self._structure
+        terms = [function.label for function in structure.functions]
+        terms += [structure.mean.kind] * (structure.mean.kind != "zero" or not terms)
         return (
-            f"Gaussian process on {describe_shape(*self._data.rows.X.shape)}: {structure.mean} "
+            f"Gaussian process on {describe_shape(*self._data.rows.X.shape)}: {' + '.join(terms)} "
             f"mean, {structure.solver.name} solver ({self.kind})"
         )
 
     def _entry_names(self, slot: Slot) -> list[str]:
-        width = self._data.rows.X.shape[1]
-        columns = {"mean.slope": range(width)} | {
-            use.request.name: use.node.positions(width)
-            for use in self._binding.uses
-            if use.key in use.node.per_column_names
-        }
-        if slot.shape and slot.name in columns:
-            return [str(self._column(index)) for index in columns[slot.name]]
+        table, groups = self._data.table, self._structure.noise.groups
+        if slot.name == "mean.slope":
+            return self._structure.mean.names()
+        if slot.name == "noise" and groups is not None:
+            return list(map(str, table.kinds[groups.column].decoded(groups.levels)))
+        for node, key, request, *_ in self._binding.uses:
+            if slot.shape and request.name == slot.name and key in node.per_column_names:
+                return [str(table.label(index)) for index in node.positions(len(table.kinds))]
         return super()._entry_names(slot)
+
+    def _unit(self, slot: Slot, entry: int) -> str:
+        for node, key, request, *_ in self._binding.uses:
+            if request.name == slot.name:
+                days = self._binding.in_days(node, key)
+                if key == "angle" or (
+                    key == "lengthscale" and getattr(node, "metric", "") == "lonlat"
+                ):
+                    return "radians" if key == "angle" else "km"
+                own = days[(entry - slot.where.start) % len(days)] if slot.shape else all(days)
+                return "days" * own
+        return ""
 
     def __repr__(self) -> str:
         rows, columns = self.X.shape
         return f"<GP of {self.kernel} on X of shape ({rows}, {columns}), not yet fitted>"
-
-
-def _entries(slots: list[Slot]) -> Array:
-    return np.array([i for slot in slots for i in range(slot.where.start, slot.where.stop)], int)

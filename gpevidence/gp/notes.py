@@ -23,7 +23,9 @@ def irrelevant_columns(
     """The columns that every kernel given them could ignore at no real cost."""
     layout, width = likelihood.structure.layout, likelihood.rows.X.shape[1]
     entries: dict[int, list[int]] = {}
-    used = set(range(width) if likelihood.structure.mean == "linear" else ())
+    used = set(
+        range(width) if likelihood.structure.functions else likelihood.structure.mean.columns
+    )
     for node in binding.kernel.walk():
         if node.parameter_names and not isinstance(node, Constant | White):
             columns = node.positions(width).tolist()
@@ -58,7 +60,12 @@ def data_notes(data: Observations) -> Iterator[str]:
     def rows(count: int) -> str:
         return "1 row repeats" if count == 1 else f"{count:,} rows repeat"
 
-    if dropped := int(np.count_nonzero(data.place < 0)):
+    for position, column in enumerate(data.table.kinds):
+        if column.kind == "date":
+            yield f"Column {data.table.label(position)!r} is in days since {column.origin}, UTC."
+    if incomplete := int(data.incomplete.sum()):
+        yield f"Rows with missing values were dropped: {incomplete:,} of {len(data.place):,}."
+    if dropped := int(np.count_nonzero(data.place < 0)) - incomplete:
         yield f"Rows of weight zero were left out: {dropped:,}."
     if data.merged:
         reason = "as asked" if data.copies == "merge" else "more often than y would tie by chance"

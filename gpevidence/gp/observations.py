@@ -1,6 +1,7 @@
 """A Gaussian process's data: checked, and reduced to the rows that count."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,12 +9,11 @@ from numpy.typing import ArrayLike
 from gpevidence.checks import (
     Array,
     as_choice,
-    as_inputs,
     as_row_values,
-    column_names,
     is_repeated,
     repeated,
 )
+from gpevidence.checks.table import Table
 from gpevidence.gp.copies import find_repeats
 
 # Variances go as the square of a spread, and the search needs room below them.
@@ -37,8 +37,8 @@ class Rows(NamedTuple):
             )
         )
 
-    def noise(self, variance: float) -> Array:
-        if is_repeated(self.weights) and is_repeated(self.y_error):
+    def noise(self, variance: Any) -> Array:
+        if isinstance(variance, float) and is_repeated(self.weights) and is_repeated(self.y_error):
             return repeated(variance / self.weights[0] + self.y_error[0] ** 2, len(self.y))
         return variance / self.weights + self.y_error**2
 
@@ -49,7 +49,8 @@ class Observations:
     Attributes:
         given: Every row, in the user's order.
         rows: Those that count, sorted, so that the user's order can change nothing.
-        place: Each given row's position in `rows`, or −1 if its weight is 0.
+        place: Each given row's position in `rows`, or −1 if it is left out.
+        incomplete: Whether each given row has a missing value.
         merged, tied: How many repeated rows were merged as copies, and how many were kept.
         conflict: Two given rows with no error bars, the same input and different y, if any.
         noise_floor: The least noise that a fit may choose by itself.
@@ -57,29 +58,37 @@ class Observations:
 
     def __init__(
         self,
-        X: ArrayLike,
+        X: ArrayLike | Table,
         y: ArrayLike,
         y_error: ArrayLike | None,
         weights: ArrayLike | None,
         copies: str,
+        missing: str = "raise",
     ) -> None:
         self.copies = as_choice(copies, "copies", ("auto", "keep", "merge"))
-        self.names = column_names(X)
-        inputs = as_inputs(X)
-        n = len(inputs)
+        drop = as_choice(missing, "missing", ("raise", "drop")) == "drop"
+        self._missing = missing
+        self.table = Table.of(X, allow_missing=drop)
+        self.names, n = self.table.columns, len(self.table.values)
+        column = partial(as_row_values, rows=n, allow_missing=drop)
         self.given = given = Rows(
-            inputs,
-            as_row_values(y, "y", n, signed=True),
-            as_row_values(0.0 if y_error is None else y_error, "y_error", n),
-            as_row_values(1.0 if weights is None else weights, "weights", n),
+            self.table.values,
+            column(y, "y", signed=True),
+            column(0.0 if y_error is None else y_error, "y_error"),
+            column(1.0 if weights is None else weights, "weights"),
         )
+        self.incomplete = (
+            np.isnan(np.column_stack(given)).any(axis=1) if drop else np.zeros(n, bool)
+        )
+        if self.incomplete.all():
+            raise ValueError("Every row has a missing value. Leave out the columns with most.")
         for name, array in (("X", given.X), ("y", given.y)):
             spread = np.ptp(array, axis=0)
             if np.any((spread > 0) & (spread < _SMALLEST_SPREAD)):
                 raise ValueError(
                     f"{name} varies by less than {_SMALLEST_SPREAD}. Change its units."
                 )
-        used = np.flatnonzero(given.weights > 0)
+        used = np.flatnonzero((given.weights > 0) & ~self.incomplete)
         if not len(used):
             raise ValueError("weights are all zero, which leaves no rows. Give some a weight.")
 
@@ -102,3 +111,20 @@ class Observations:
         self.noise_floor = 0.0
         if copies == "auto" and not rows.y_error.any():
             self.noise_floor = repeats.noise_floor * float(rows.weights.min())
+
+    def joined(
+        self, X: Any, y: ArrayLike, y_error: Any, weights: Any
+    ) -> tuple["Observations", bool]:
+        """With more rows, and whether those that counted before still do, and come first."""
+        more = Observations(self.table.like(X), y, y_error, weights, "keep", self._missing)
+        X, *rest = map(np.concatenate, zip(self.given, more.given, strict=True))
+        both = Observations(
+            more.table.with_values(X), rest[0], rest[1], rest[2], self.copies, self._missing
+        )
+        used, old = self.place >= 0, np.zeros(len(self.rows.y), int)
+        old[self.place[used]] = both.place[: len(used)][used]
+        if len(np.unique(old)) < len(old) or not np.array_equal(both.rows.X[old], self.rows.X):
+            return both, False
+        order = np.r_[old, np.setdiff1d(np.arange(len(both.rows.y)), old)]
+        both.rows, both.place = both.rows.take(order), np.append(order.argsort(), -1)[both.place]
+        return both, np.array_equal(both.rows.weights[: len(old)], self.rows.weights)

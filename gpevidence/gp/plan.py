@@ -11,6 +11,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.gp import rivals
+from gpevidence.gp.functions import Function
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.gp.subsamples import GROWTH, series_subsamples, subsample
@@ -30,15 +31,25 @@ _FEWEST_IN_SERIES, _MOST_RETRIED_IN_SERIES, _FEW_STATES = 250, 30_000, 8
 def is_plain(binding: Binding) -> bool:
     """One plain kernel has a valley for each scale in the data. A composite has many more, and
     long flat floors in them."""
-    leaves = [node for node in binding.kernel.walk() if len(node.parameter_names) > 1]
-    smooth = (isinstance(leaf, Stationary) and not isinstance(leaf, Spherical) for leaf in leaves)
+    nodes = (node for node in binding.kernel.walk() if not node.reads_categories)
+    leaves = [node for node in nodes if len(node.parameter_names) > 1]
+    smooth = (
+        isinstance(leaf, Stationary)
+        and not isinstance(leaf, Spherical)
+        and leaf.metric != "rotated"
+        for leaf in leaves
+    )
     return len(leaves) <= 1 and all(smooth)
+
+
+def _scan(function: Function, rng: np.random.Generator, own: Any, best: Array) -> list[Array]:
+    return rivals.scanned(own, function, rng, best)
 
 
 def plan_search(
     structure: Structure, binding: Binding, rows: Rows, mode: Mode, rng: np.random.Generator
 ) -> Plan:
-    n, layout, plain = len(rows.y), structure.layout, is_plain(binding)
+    n, layout, plain = len(rows.y), structure.layout, is_plain(binding) and not structure.functions
     # Precision is nearly free on few rows. On many, the step that is left is taken unseen.
     linear = structure.solver.linear
     most_retried = _MOST_ROWS_RETRIED
@@ -106,6 +117,12 @@ def plan_search(
         rungs.append(Rung(clustered, n // clusters, starts, on_first_seeing_every_row))
         starts = 1 if plain else 2
     rungs.append(Rung(exact, n, starts if plain or rungs else 2 * starts, at_the_end))
+    # Each scan sees what the others leave, so several functions go round twice.
+    wide = [function for function in structure.functions if function.scanned]
+    for function in wide * min(len(wide), 2):
+        scan = partial(_scan, function, rng)
+        rungs.append(Rung(exact, n, 2, scan))
+    rungs += [rungs[-1]._replace(fresh_starts=at_the_end)] * bool(wide)
     # A lengthscale that collapsed on a stand-in feels no pull, however many rows it is given.
     repair = partial(rivals.revived, structure, binding, longest=np.inf)
     rungs[1:] = [rung._replace(repair=repair) for rung in rungs[1:]]

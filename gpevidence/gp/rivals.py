@@ -3,11 +3,13 @@
 Each function takes the best values so far, and returns other values.
 """
 
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.gp.functions import Function
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.kernels import Stationary, Sum
@@ -45,7 +47,8 @@ def finer(
     Neighbours are sought along each column, and across all of them.
     """
     structure, X = likelihood.structure, likelihood.rows.X
-    layout, terms = structure.layout, _lengthscales(structure, binding)
+    layout = structure.layout
+    terms = [term for term in _lengthscales(structure, binding) if term[0].metric != "lonlat"]
     if not terms or len(X) < 8:
         return []
     try:
@@ -84,7 +87,7 @@ def finer(
         if f"{binding.label(node)}.variance" in layout:
             variance = layout[f"{binding.label(node)}.variance"].where
             start[variance] = layout.start[variance]
-        start[structure.noise_entry] *= 0.25
+        start[structure.noise.entries] *= 0.25
     return list(starts)
 
 
@@ -131,6 +134,21 @@ def overlooked(
     return [start]
 
 
+def scanned(
+    likelihood: MarginalLikelihood[Linearisable],
+    function: Function,
+    rng: np.random.Generator,
+    best: Array,
+) -> list[Array]:
+    """Starts from a scan of one mean function over the whole of its priors."""
+    with suppress(NumericalError), np.errstate(all="ignore"):
+        solution = likelihood.solve(best)
+        return function.scan(
+            likelihood.raw, solution.residual[:, 0], solution.factor.solve, best, rng
+        )
+    return []
+
+
 def revived(structure: Structure, binding: Binding, best: Array, longest: float) -> Array:
     """With each lengthscale reset that has collapsed, or is `longest` times the plausible."""
     layout, start = structure.layout, best.copy()
@@ -149,7 +167,7 @@ def mirrored(
     Of any two columns, each is then the shorter in one of them.
     """
     layout, shift = structure.layout, np.zeros(len(best))
-    if np.mean(rows.noise(best[structure.noise_entry])) < _LOW_NOISE * rows.y.var():
+    if np.mean(rows.noise(structure.noise.at(best, rows.X))) < _LOW_NOISE * rows.y.var():
         for _, slot in _lengthscales(structure, binding):
             if slot.shape > (2,):
                 shift[slot.where] = rng.choice([-1, 1], slot.shape) * rng.uniform(

@@ -37,6 +37,19 @@ class WarpedPrediction(Distribution):
                 result[:, rows] = mean, np.sqrt(np.square(values - mean[:, None]) @ weights)
         return result[0], np.where(np.isnan(result[1]), np.inf, result[1])
 
+    def chained(self, in_mean: Array, in_std: Array, latent: bool) -> tuple[Array, Array]:
+        """The slopes of `moments`, from those of the warped mean and standard deviation."""
+        (nodes, weights), (mean, std) = _rule(), self.moments(latent)
+        z = self.warped.mean[:, None] + self.warped.moments(latent)[1][:, None] * nodes
+        values = self._transform.inverse(z)
+        rates = np.nan_to_num(weights * np.exp(-self._transform.forward(values)[1]), posinf=0)
+        spread = rates * (values - mean[:, None]) / std.clip(min=1e-300)[:, None]
+        first, second = (
+            r.sum(axis=1)[:, None] * in_mean + (r @ nodes)[:, None] * in_std
+            for r in (rates, spread)
+        )
+        return first, second
+
     @cached_property
     def _of_observations(self) -> tuple[Array, Array]:
         return self._moments(self.warped.std)

@@ -2,6 +2,7 @@
 
 from gpevidence.kernels.base import Formula, Kernel, Product, Sum
 from gpevidence.kernels.block import Block, Pairs, Partial
+from gpevidence.kernels.categorical import Categorical
 from gpevidence.kernels.changepoint import ChangePoint
 from gpevidence.kernels.check import check_kernel
 from gpevidence.kernels.elementary import Brownian, Constant, Linear, Polynomial, White
@@ -24,6 +25,7 @@ __all__ = [
     "SHO",
     "Block",
     "Brownian",
+    "Categorical",
     "ChangePoint",
     "Constant",
     "Formula",

@@ -12,7 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable, as_inputs, as_queries
+from gpevidence.checks import Array, Immutable
+from gpevidence.checks.table import Table
 from gpevidence.kernels import block as blocks
 from gpevidence.kernels import markov
 from gpevidence.kernels.block import Block, Pairs
@@ -38,6 +39,9 @@ class Kernel(Immutable, ABC):
     most_columns: ClassVar[float] = np.inf
     several_variances: ClassVar[bool] = False
     ignores_inputs: ClassVar[bool] = False
+    reads_categories: ClassVar[bool] = False
+    distances: ClassVar[tuple[str, ...]] = ("lengthscale", "period", "width")
+    """The parameters that are in the units of its columns."""
     is_markov: bool = False
     """Whether it has `terms`, given that its parts do and that they share one column."""
 
@@ -99,9 +103,9 @@ class Kernel(Immutable, ABC):
         """The covariance matrix at the values as given. B defaults to the same observations."""
         from gpevidence.kernels.binding import at_given_values
 
-        rows = as_inputs(A, "A")
-        columns = rows if B is None else as_queries(B, rows.shape[1])
-        return at_given_values(self, A).block(Pairs(rows, columns, same=B is None)).value
+        table = Table.of(A)
+        columns = (table if B is None else table.like(B)).values
+        return at_given_values(self, table).block(Pairs(table.values, columns, B is None)).value
 
     def settled(self, X: Array) -> "Kernel":
         """With whatever it takes from its own columns of the data, once and for all."""
@@ -179,7 +183,7 @@ class Formula(Kernel):
         self.ard = ard
         for key in self.parameter_names:
             value = variance if key == "variance" else values.get(key)
-            setattr(self, key, checked_value(value, f"{kind}'s {key}"))
+            setattr(self, key, checked_value(value, f"{kind}'s {key}", positive=key != "angle"))
 
     def unscaled(self, pairs: Pairs) -> Block:
         """The block at variance 1 on the chosen columns, with the other parameters' partials."""

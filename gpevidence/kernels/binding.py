@@ -1,20 +1,21 @@
 """A kernel meets data: its columns, names and variances are resolved, once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpevidence.checks import Array, as_inputs, column_names
+from gpevidence.checks import Array
+from gpevidence.checks.table import Table
 from gpevidence.kernels.base import Kernel, Product, Sum
+from gpevidence.kernels.columns import with_columns
 from gpevidence.kernels.survey import Survey
-from gpevidence.parameters import Guide, Layout, Parameter, Request
+from gpevidence.parameters import Guide, Layout, Parameter, Request, given_value
 from gpevidence.parameters.defaults import variance_prior
-
-Names = tuple[str, ...] | None
+from gpevidence.parameters.parameter import Days
 
 
 class Use(NamedTuple):
@@ -40,25 +41,33 @@ class Binding:
 
     `variance` is the size that the whole kernel should start at, and y what it should explain.
     `typical` is the size that the default priors expect, which is the same for rival models.
+    `covariates` are the columns that a kernel reads only if it names them.
     """
 
     def __init__(
         self,
         kernel: Kernel,
-        X: Array,
+        table: Table,
         y: Array,
         variance: float,
-        names: Names,
         typical: float = 1.0,
+        covariates: Collection[int] = (),
     ) -> None:
-        self._typical = typical
-        self.kernel = _located(kernel, X, names, count())
+        self._typical, self._table, X = typical, table, table.values
+        self.kernel = _located(with_columns(kernel, table, covariates), table, count())
         self._labels = _labels(self.kernel)
         self.uses = list(self._visit(self.kernel, Survey(X, y, count()), variance, True, False))
 
     @property
     def requests(self) -> list[Request]:
         return [use.request for use in self.uses if not use.hidden]
+
+    def in_days(self, node: Kernel, key: str) -> list[bool]:
+        """Whether a parameter is a time, along each of the node's columns."""
+        kinds = (
+            self._table.kinds[column].kind for column in node.positions(len(self._table.kinds))
+        )
+        return [key in node.distances and kind in ("date", "duration") for kind in kinds]
 
     def label(self, node: Kernel) -> str:
         """The stem of a node's parameter names."""
@@ -108,6 +117,11 @@ class Binding:
                 if held and not isinstance(value, Parameter):
                     hidden = value is None
                     value = Parameter(guide.start if hidden else value, fixed=True)
+            if isinstance(given_value(value), Days) and not any(self.in_days(node, key)):
+                raise ValueError(
+                    f"{self.label(node)}.{key} is a duration, but is not measured along a column "
+                    "of dates. Give a number, or give the times as dates."
+                )
             request = Request(f"{self.label(node)}.{key}", value, guide)
             partials = survey.width if key in node.per_column_names else np.size(guide.start)
             yield Use(node, key, request, partials, scales and key == "variance", hidden)
@@ -153,10 +167,9 @@ def _variance_guide(start: Any, typical: Any) -> Guide:
     )
 
 
-def at_given_values(kernel: Kernel, data: Any) -> Kernel:
+def at_given_values(kernel: Kernel, table: Table) -> Kernel:
     """The kernel as numbers, with 1 for each value that was left open (0 for a location)."""
-    X = as_inputs(data)
-    binding = Binding(kernel, X, np.zeros(len(X)), 1.0, column_names(data))
+    binding = Binding(kernel, table, np.zeros(len(table.values)), 1.0)
     layout = Layout(binding.requests)
     values = np.where(layout.given, layout.start, 1.0 * layout.positive)
     return KernelMap(binding, layout)(values)
@@ -168,22 +181,21 @@ def _filled(node: Kernel, sources: Iterator[dict[str, Any]], values: Array) -> K
     return node._replace(parts=parts, **own)
 
 
-def _located(node: Kernel, X: Array, names: Names, positions: Iterator[int]) -> Kernel:
+def _located(node: Kernel, table: Table, positions: Iterator[int]) -> Kernel:
     """A copy in which every node knows its place in the walk, and its columns' positions."""
-    indices, width = None, X.shape[1]
+    indices, X = None, table.values
     if node.columns is not None:
-        for column in node.columns:
-            if not (
-                column in (names or ()) if isinstance(column, str) else -width <= column < width
-            ):
-                known = f"the columns {list(names)}" if names else f"columns 0 to {width - 1}"
-                raise ValueError(f"{node} asks for column {column!r}, but X has {known}.")
-        chosen = [(names or ()).index(c) if isinstance(c, str) else c for c in node.columns]
-        indices = np.array(chosen) % width
+        indices = np.array([table.position(column, node) for column in node.columns])
         if len(set(indices)) < len(indices):
             raise ValueError(f"{node} has a column twice. Name each once.")
-    node.check_width(width if indices is None else len(indices))
-    parts = tuple(_located(part, X, names, positions) for part in node.parts)
+        for index in () if node.reads_categories or node.ignores_inputs else indices:
+            if not table.kinds[index].is_numeric:
+                raise ValueError(
+                    f"{node} needs numbers, but column {table.label(index)!r} holds categories. "
+                    "Give it to a Categorical kernel."
+                )
+    node.check_width(X.shape[1] if indices is None else len(indices))
+    parts = tuple(_located(part, table, positions) for part in node.parts)
     node = node._replace(parts=parts, _indices=indices, _position=next(positions))
     return node.settled(X if indices is None else X[:, indices])
 

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, as_inputs, column_names
+from gpevidence.checks import Array
+from gpevidence.checks.table import Table
 from gpevidence.kernels.base import Kernel, check_is_kernel
 from gpevidence.kernels.binding import Binding, KernelMap
 from gpevidence.kernels.block import Pairs
@@ -21,8 +22,9 @@ def check_kernel(kernel: Kernel, X: ArrayLike | None = None, *, seed: int = 0) -
     """
     check_is_kernel(kernel, "kernel")
     rng = np.random.default_rng(seed)
-    rows = _random_inputs(kernel, rng) if X is None else as_inputs(X)
-    binding = Binding(kernel, rows, rng.normal(size=len(rows)), 1.0, column_names(X))
+    table = Table.of(_random_inputs(kernel, rng) if X is None else X)
+    rows = table.values
+    binding = Binding(kernel, table, rng.normal(size=len(rows)), 1.0)
     layout = Layout(binding.requests)
     kernel_at = KernelMap(binding, layout)
     for values in layout.draw_starts(_TRIALS, rng):

@@ -69,7 +69,7 @@ class Periodic(Formula):
 
     parameter_names = ("variance", "lengthscale", "period")
     per_column_names = ("lengthscale", "period")
-    is_markov = True
+    distances, is_markov = ("period",), True
     lengthscale: Any
     period: Any
 

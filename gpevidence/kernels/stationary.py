@@ -3,17 +3,19 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
 
-from gpevidence.checks import Array
+from gpevidence.checks import Array, as_choice
 from gpevidence.kernels import markov
 from gpevidence.kernels.base import Columns, Formula
 from gpevidence.kernels.block import Block, Pairs, Partial, each_column
 from gpevidence.kernels.distance import Distance
 from gpevidence.kernels.markov import Steps, Term
+from gpevidence.kernels.metrics import METRICS, on_the_earth, rotated
 from gpevidence.kernels.survey import Survey
 from gpevidence.numerics.bessel import MOST_ORDER, matern_correlation
 from gpevidence.parameters import Guide, Value
@@ -24,11 +26,16 @@ class Stationary(Formula):
 
     With no lengthscale, or an array, there is one per column; a number is one for all; `ard`
     overrides either. Further positive parameters are added to `parameter_names`.
+
+    On two columns, `metric="rotated"` has lengthscales along and across a fitted `angle`, and
+    `metric="lonlat"` has one, in kilometres of chord between longitudes and latitudes.
     """
 
     parameter_names: ClassVar[tuple[str, ...]] = ("variance", "lengthscale")
     per_column_names = ("lengthscale",)
     lengthscale: Any
+    angle: Any
+    metric: str | None = None
     smooth: Any = False
     """Set this if the profile's slope is finite at r = 0, to spare some care with close pairs."""
 
@@ -40,8 +47,16 @@ class Stationary(Formula):
         columns: Columns = None,
         name: str | None = None,
         ard: bool | None = None,
+        metric: str | None = None,
         **values: Value,
     ) -> None:
+        if metric is not None:
+            as_choice(metric, "metric", METRICS)
+            names = (*self.parameter_names, *["angle"] * (metric == "rotated"))
+            settings = (*self.settings, "metric")
+            vars(self).update(
+                metric=metric, parameter_names=names, per_column_names=(), settings=settings
+            )
         super().__init__(
             variance, columns=columns, name=name, ard=ard, lengthscale=lengthscale, **values
         )
@@ -50,7 +65,45 @@ class Stationary(Formula):
     def profile(self, squared_distance: Array) -> tuple[Array, ...]:
         """The correlation (1 at r = 0), and its derivatives in r² and each further parameter."""
 
+    def check_width(self, width: int) -> None:
+        if self.metric and width != 2:
+            raise ValueError(
+                f'metric="{self.metric}" needs two columns, not {width}. Use columns=.'
+            )
+        super().check_width(width)
+
     def unscaled(self, pairs: Pairs) -> Block:
+        if self.metric is None:
+            return self._plain(pairs)
+        A, B = (
+            rotated(X, pairs.B[..., :1, :], self.angle)
+            if self.metric == "rotated"
+            else on_the_earth(X)
+            for X in (pairs.A, pairs.B)
+        )
+        plain, width = self._plain(pairs._replace(A=A.X, B=B.X)), A.X.shape[-1]
+
+        def moved(da: Array, db: Array) -> Array:
+            each = (plain.moved(k, da[..., :, None, k], db[..., None, :, k]) for k in range(width))
+            return reduce(np.add, each).astype(pairs.dtype)
+
+        def partials() -> Iterator[Partial]:
+            if self.metric == "rotated":
+                yield from plain.partials()
+                yield Partial(moved(*(each.X[..., ::-1] * [1, -1] for each in (A, B))))
+                return
+            # A longer lengthscale is a smaller globe.
+            centre = B.X[..., :1, :]
+            yield Partial(moved(centre - A.X, centre - B.X), 1 / self.lengthscale)
+            own = list(plain.partials())
+            yield from own[len(own) - len(self.parameter_names) + 2 :]
+
+        def along(column: int, da: Any, db: Any) -> Array:
+            return moved(A.slopes[..., column] * da, B.slopes[..., column] * np.atleast_2d(db).mT)
+
+        return Block(plain.value, partials, along)
+
+    def _plain(self, pairs: Pairs) -> Block:
         distance = Distance(pairs, each_column(self.lengthscale, pairs), self.smooth)
         value, slope, *others = self.profile(distance.squared)
 
@@ -68,6 +121,13 @@ class Stationary(Formula):
         return self.lengthscale, self.variance
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
+        if self.metric == "lonlat":
+            return {"lengthscale": replace(survey, X=on_the_earth(survey.X).X).lengthscale(False)}
+        if self.metric == "rotated":
+            one = survey.lengthscale(False)
+            # Unequal, or the angle would feel no pull.
+            both = replace(one, start=one.start * np.array([1.3, 0.7]))
+            return {"lengthscale": both, "angle": Guide.angle(np.pi)}
         return {"lengthscale": survey.lengthscale(self.is_per_column("lengthscale", survey))}
 
 

@@ -28,6 +28,7 @@ _ONLY_ON_FITS = (
     "predict",
     "sample",
     "loo",
+    "update",
     "profile",
     "forecast",
     "parameters",
@@ -170,7 +171,9 @@ class Model(Immutable, ABC, Generic[FitType]):
         with Progress("Fitting", progress) as bar:
             found = search(list(map(stage, plan.rungs)), packing.point(first), plan.tolerance, bar)
         with threads_for(plan.rungs[-1].rows):
-            return self._fit_at(packing.inside(found.best.point), nothing_given, found)
+            return self._fit_at(
+                layout.wrapped(packing.inside(found.best.point)), nothing_given, found
+            )
 
     def _warm_start(self, start: Fit | Values) -> Array:
         layout = self._layout
@@ -248,6 +251,10 @@ class Model(Immutable, ABC, Generic[FitType]):
     def _entry_names(self, slot: Slot) -> list[str]:
         return [", ".join(map(str, index)) for index in np.ndindex(slot.shape)]
 
+    def _unit(self, slot: Slot, entry: int) -> str:
+        """Of one entry, where the user could not know it."""
+        return ""
+
     def _labels(self) -> Iterator[tuple[Slot, int, str]]:
         """Each entry of the vector of values: its slot, its place, and its name in summaries."""
         for slot in self._layout.slots:
@@ -258,10 +265,14 @@ class Model(Immutable, ABC, Generic[FitType]):
         return f"<{self._title()}>"
 
     def __getattr__(self, name: str) -> Any:
-        kind = type(self).__name__
-        if name in _ONLY_ON_FITS:
-            raise AttributeError(
-                f"A {kind} has no {name}: it never changes. Use what fit() returned, as in "
-                f"fit = model.fit(); fit.{name}."
-            )
-        raise AttributeError(f"{kind!r} object has no attribute {name!r}")
+        raise absent(self, name)
+
+
+def absent(model: object, name: str) -> AttributeError:
+    kind = type(model).__name__
+    if name in _ONLY_ON_FITS:
+        return AttributeError(
+            f"A {kind} has no {name}: it never changes. Use what fit() returned, as in "
+            f"fit = model.fit(); fit.{name}."
+        )
+    return AttributeError(f"{kind!r} object has no attribute {name!r}")

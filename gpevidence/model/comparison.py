@@ -45,6 +45,8 @@ def compare(
         raise TypeError('compare takes a dict of models by name, as in {"smooth": GP(X, y), ...}.')
     for name, each in models.items():
         if not isinstance(each, Model | Evidence):
+            if callable(refusal := getattr(each, "evidence", None)):
+                refusal()  # a model that has none says why
             raise TypeError(
                 f"{name!r} is a {type(each).__name__}. Pass the model itself, or what its "
                 "evidence() returned: a fit has its parameters optimised, not integrated out."

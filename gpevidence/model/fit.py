@@ -119,7 +119,8 @@ class Fit(Immutable):
 
     def _table(self) -> Iterator[tuple[str, str, str, str]]:
         for slot, index, label in self.model._labels():
-            remarks = [f"tied to {', '.join(slot.ties)}"] if slot.ties else []
+            remarks = [unit] if (unit := self.model._unit(slot, index)) else []
+            remarks += [f"tied to {', '.join(slot.ties)}"] if slot.ties else []
             value, error = f"{self._values[index]:.5g}", ""
             if slot.parameter.fixed:
                 remarks.append("fixed")

@@ -21,7 +21,8 @@ class Guide:
         meanings: What it means for the parameter to end at its low and at its high limit.
         prior: The median and width of the default prior for evidence, which is normal, in the log
             if `positive`. None if the user must give one.
-        floor: No prior has mass below this.
+        floor, ceiling: No prior has mass beyond these.
+        circle: The length of a full turn, if it is an angle.
     """
 
     start: Any
@@ -32,6 +33,8 @@ class Guide:
     meanings: tuple[str, str] = ("the data would take it lower", "the data would take it higher")
     prior: tuple[Any, Any] | None = None
     floor: float = 0.0
+    ceiling: float = np.inf
+    circle: float = 0.0
 
     @classmethod
     def around(cls, start: Any, span: float = 3.0, limits: float = 1e6, **more: Any) -> "Guide":
@@ -44,6 +47,11 @@ class Guide:
         return cls(
             centre, (centre - spread, centre + spread), (-np.inf, np.inf), positive=False, **more
         )
+
+    @classmethod
+    def angle(cls, turn: float, shape: tuple[int, ...] = ()) -> "Guide":
+        start = np.full(shape, 0.1 * turn)[()]
+        return cls(start, (0.0, turn), (-np.inf, np.inf), positive=False, circle=turn)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Further starts, stratified over the span. An array's entries move mostly together."""

@@ -79,6 +79,8 @@ class Layout:
 
     def _add(self, name: str, value: Value, guide: Guide) -> None:
         shape = np.shape(guide.start)
+        if isinstance(value, Parameter) and value.circular not in (0, guide.circle):
+            raise ValueError(f"{name} cannot be circular. Leave that out of its Parameter.")
         slot = next((slot for slot in self.slots if slot.parameter is value), None)
         if slot is None:
             parameter = value if isinstance(value, Parameter) else Parameter(value)
@@ -141,6 +143,14 @@ class Layout:
 
     def __contains__(self, name: str) -> bool:
         return name in self._by_name
+
+    def wrapped(self, vector: Array) -> Array:
+        """With each free angle brought into its first turn."""
+        vector = vector.copy()
+        for slot in self.slots:
+            if slot.guide.circle and slot.plain:
+                vector[slot.where] %= slot.guide.circle
+        return vector
 
     def unpack(self, vector: Array, *, free_only: bool = False) -> dict[str, Any]:
         vector = read_only(vector.copy())

@@ -22,6 +22,8 @@ def _request(name: str, value: Value) -> Request:
     """The prior, the bounds or else the value itself sets the scale."""
     value = checked_value(value, name, positive=False)
     given = value if isinstance(value, Parameter) else Parameter(value)
+    if given.circular:
+        return Request(name, given, Guide.angle(given.circular, np.asarray(given.value).shape))
     low, high = given.support
     positive = bool(np.all(low >= 0) and np.all(high == np.inf) and np.all(given.value != 0))
     if given.prior is not None:

@@ -1,5 +1,6 @@
 """What a user says about one parameter."""
 
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,8 @@ class Parameter(Immutable):
             to each entry of an array.
         bounds: `(low, high)`, where None leaves that side open.
         fixed: Hold the parameter at `value`.
+        circular: True for an angle in radians, or any other length of a full turn. It is reported
+            from 0 up to that, and its prior is uniform. Only a function of your own can have one.
     """
 
     def __init__(
@@ -27,11 +30,15 @@ class Parameter(Immutable):
         prior: Any = None,
         bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
         fixed: bool = False,
+        circular: bool | float = False,
     ) -> None:
         self.value = None if value is None else _finite(value, "A Parameter's value")
         self.prior = prior
         self.bounds = (-np.inf, np.inf) if bounds is None else _checked_bounds(bounds)
         self.fixed = bool(fixed)
+        self.circular = 2 * np.pi if circular is True else float(_finite(circular, "circular"))
+        if self.circular < 0 or (self.circular and (prior is not None or bounds is not None)):
+            raise ValueError("A circular Parameter has a positive turn, and no prior or bounds.")
         if fixed and value is None:
             raise ValueError("A fixed Parameter needs a value, as in Parameter(1.0, fixed=True).")
         if prior is not None:
@@ -62,24 +69,40 @@ class Parameter(Immutable):
             parts.append(f"prior={describe_prior(self.prior)}")
         if self.bounded:
             parts.append(f"bounds={tuple(np.asarray(side).tolist() for side in self.bounds)}")
+        if self.circular:
+            parts.append(f"circular={self.circular:.6g}")
         return f"Parameter({', '.join(parts + ['fixed=True'] * self.fixed)})"
 
 
 Value: TypeAlias = ArrayLike | Parameter | None
 
 
+class Days(float):
+    """A duration that the user gave, which only a column of dates or durations can take."""
+
+
+def _in_days(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_in_days(each) for each in value]
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in "YM":
+        value = value.astype("timedelta64[s]")
+    if isinstance(value, np.timedelta64):
+        return Days(value / np.timedelta64(1, "D"))
+    return Days(value / timedelta(1)) if isinstance(value, timedelta) else value
+
+
 def _finite(value: Any, name: str) -> float | Array:
-    array = as_numbers(value, name)
+    array = as_numbers(value := _in_days(value), name)
     if not array.size or not np.isfinite(array).all():
         raise ValueError(f"{name} is {value!r}. It must be finite.")
-    return read_only(array) if array.ndim else float(array)
+    return read_only(array) if array.ndim else value if isinstance(value, Days) else float(array)
 
 
 def _checked_bounds(bounds: Any) -> tuple[Any, Any]:
     if isinstance(bounds, str) or not hasattr(bounds, "__len__") or len(bounds) != 2:
         raise ValueError(f"bounds is {bounds!r}. Give (low, high), with None for an open side.")
     low, high = (
-        default if side is None else read_only(as_numbers(side, "bounds"))[()]
+        default if side is None else read_only(as_numbers(_in_days(side), "bounds"))[()]
         for side, default in zip(bounds, (-np.inf, np.inf), strict=True)
     )
     if not np.all(low < high):

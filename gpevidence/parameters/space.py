@@ -32,8 +32,14 @@ class Prior(NamedTuple):
         """The user's prior or else the default that the slot's guide states."""
         low, high = slot.parameter.bounds
         low = np.maximum(low, slot.guide.floor if slot.positive else -np.inf)
+        high = np.minimum(high, slot.guide.ceiling)
         if slot.parameter.prior is not None:
             return cls(slot.name, slot.parameter.prior, slot.shape, low, high)
+        if slot.guide.circle:
+            from scipy import stats
+
+            first = low if np.all(low > -np.inf) else 0.0
+            return cls(slot.name, stats.uniform(first, slot.guide.circle), slot.shape, low, high)
         if slot.guide.prior is None:
             raise ValueError(
                 f"{slot.name} has no prior, and evidence needs a proper one for every parameter. "

@@ -14,6 +14,7 @@ from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.statespace import Kalman, obstacle
 
 __all__ = [
+    "SOLVERS",
     "Factor",
     "Gradient",
     "Linearisable",
@@ -23,13 +24,14 @@ __all__ = [
     "choose_solver",
 ]
 
+SOLVERS = ("auto", "dense", "statespace")
 # A dense fit of this many rows takes as long as loading Numba and its cached code. Evidence needs
 # a hundred times as many factorisations.
 _FEWEST_ROWS_FILTERED, _FEWEST_FOR_MANY_CALLS = 2500, 500
 
 
 def choose_solver(solver: str, X: Array, kernel: Kernel, many_calls: bool = False) -> Solver:
-    as_choice(solver, "solver", ("auto", "dense", "statespace"))
+    as_choice(solver, "solver", SOLVERS)
     if solver == "statespace":
         if why := obstacle(kernel, X.shape[1]):
             raise ValueError(

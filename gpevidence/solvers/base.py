@@ -93,7 +93,12 @@ class Factor(Linearisable):
     def inverse_diagonal(self) -> Array: ...
 
     @abstractmethod
-    def predict(self, B: Array) -> Predictor: ...
+    def predict(self, B: Array, term: int | None = None) -> Predictor:
+        """Of the function or, for its moments alone, of one term of a kernel that is a sum."""
+
+    def extended(self, X: Array, noise: Array) -> "Factor | None":
+        """On these rows, which begin with its own, if that can be had cheaper than afresh."""
+        return None
 
 
 class Prepared(ABC):

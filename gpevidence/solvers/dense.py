@@ -85,11 +85,23 @@ def _upper_weights(size: int, dtype: type) -> Array:
 
 
 class _Cholesky(Factor):
-    def __init__(self, X: Array, kernel: Kernel, noise: Array, jitter: float, dtype: type) -> None:
+    def __init__(
+        self,
+        X: Array,
+        kernel: Kernel,
+        noise: Array,
+        jitter: float,
+        dtype: type,
+        known: tuple[Array, Array] | None = None,
+    ) -> None:
+        """`known` is the factor and K's diagonal, if they are."""
         self._X, self._kernel, self._noise, self._dtype = X, kernel, noise, dtype
         self.jitter, self.rough = jitter, dtype is np.float32
         self._blocks: dict[tuple[int, int], Block] = {}
         self._inverse: Array | None = None
+        self._extends = known is not None
+        if known is not None:
+            self.__dict__["L"], self._diagonal = known
         pivots = np.square(self.L.diagonal(), dtype=np.float64)
         # A pivot is what is left of a diagonal entry, and carries that entry's rounding error.
         errors = (_EPSILON_32 if self.rough else EPSILON) * self._diagonal / pivots
@@ -178,10 +190,32 @@ class _Cholesky(Factor):
         noise = 0.5 * (np.square(alpha).sum(axis=1) - inverse.diagonal())
         return Gradient(alpha[:, 0], np.asarray(gradient), noise, pushed)
 
-    def predict(self, B: Array) -> Predictor:
+    def extended(self, X: Array, noise: Array) -> Factor | None:
+        old, n = len(self._X), len(X)
+        if n == old:
+            return self
+        L, new = np.empty((n, n), order="F"), X[old:]
+        L[:old, :old] = self.L
+        L[old:, :old] = side = blas.dtrsm(
+            1.0, self.L, self._kernel.block(Pairs(self._X, new)).value, lower=1
+        ).T
+        corner = self._kernel.block(Pairs(new, new, same=True)).value + 0.0
+        np.fill_diagonal(corner, diagonal := corner.diagonal() * (1 + self.jitter) + noise[old:])
+        L[old:, old:], failed = lapack.dpotrf(corner - matmul(side, side.T), lower=1)
+        with suppress(NumericalError):
+            known = L, np.r_[self._diagonal, diagonal]
+            return (
+                None
+                if failed
+                else _Cholesky(X, self._kernel, noise, self.jitter, np.float64, known)
+            )
+        return None
+
+    def predict(self, B: Array, term: int | None = None) -> Predictor:
         self._blocks, self._inverse = {}, None
         invert = len(B) <= _MOST_ROWS_INVERTED and self.rounding < _MOST_ROUNDING_INVERTED
-        return _DensePredictor(self._X, self._kernel, self.L, self.solve(B), invert)
+        kernel = self._kernel if term is None else self._kernel.parts[term]
+        return _DensePredictor(self._X, kernel, self.L, self.solve(B), invert and not self._extends)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_blocks": {}}

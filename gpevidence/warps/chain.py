@@ -5,6 +5,7 @@ kernel, the noise and their default priors stay in y's units, whatever the warps
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -75,34 +76,43 @@ class Warped:
         log_slopes: log dz/dy at each row.
     """
 
-    def __init__(self, warps: Sequence[Warp], y: Array) -> None:
-        centre, spread = float(y.mean()), float(y.std())
+    def __init__(self, warps: Sequence[Warp], y: Array, standard: Array | None = None) -> None:
+        """`standard` sets the means and spreads, if y itself should not."""
+        self._own = own = slice(0 if standard is None else len(standard), None)
+        self._set = setting = slice(None if standard is None else len(standard))
+        y = y if standard is None else np.r_[standard, y]
+        centre, spread = float(y[setting].mean()), float(y[setting].std())
         u, log_slope = _entered(warps[0], y, centre, spread)
         self._steps: list[tuple[Image, Array]] = []
         stages = []
         for warp in warps:
             warp = warp._replace(_extent=(u.min(), u.max()))
             image = warp.image(u)
-            stages.append(stage := Stage(warp, image.value.mean(), image.value.std()))
+            stages.append(
+                stage := Stage(warp, image.value[setting].mean(), image.value[setting].std())
+            )
             u = (image.value - stage.centre) / stage.spread
             log_slope = log_slope + image.log_slope - np.log(stage.spread)
             self._steps.append((image, u))
         self.transform = Transform(stages, centre, spread)
-        self.shift, self.log_slopes = spread * u - (y - centre), log_slope + np.log(spread)
+        self.shift, self.log_slopes = (
+            (spread * u - (y - centre))[own],
+            (log_slope + np.log(spread))[own],
+        )
 
     def partials(self) -> tuple[Array, Array]:
         """Rows of the derivatives of z, and of the log slopes, in each parameter of each warp."""
-        rows = len(self.shift)
+        rows, setting = len(self._steps[0][1]), self._set
         moved, tilted = np.zeros((2, 0, rows))
         for (image, u), stage in zip(self._steps, self.transform.stages, strict=True):
             bend, *own = image.partials()
             own_moved, own_tilted = (np.reshape(each, (-1, rows)) for each in own)
             tilted = np.concatenate([tilted + bend * moved, own_tilted])
             moved = np.concatenate([np.exp(image.log_slope) * moved, own_moved]) / stage.spread
-            widening = np.mean(moved * u, axis=1, keepdims=True)
-            moved -= moved.mean(axis=1, keepdims=True) + widening * u
+            widening = np.mean((moved * u)[:, setting], axis=1, keepdims=True)
+            moved -= moved[:, setting].mean(axis=1, keepdims=True) + widening * u
             tilted -= widening
-        return self.transform.spread * moved, tilted
+        return self.transform.spread * moved[:, self._own], tilted[:, self._own]
 
 
 class Chain:
@@ -121,13 +131,8 @@ class Chain:
         for warp in self.warps[1:]:
             if warp.domain:
                 raise ValueError(f"{warp} must be the first warp, since it needs y's own range.")
-        low, high = self.warps[0].domain or (-np.inf, np.inf)
-        if len(outside := np.flatnonzero(used & ~((low < y) & (y < high)))):
-            bounds = f"above {low:g}" + f" and below {high:g}" * (high < np.inf)
-            raise ValueError(
-                f"y is {y[outside[0]]:g} at row {outside[0]}, but {self.warps[0]} needs it "
-                f'{bounds}. Rows outside: {len(outside):,}. Remove them, or use warp="yeojohnson".'
-            )
+        self.check(y, used)
+        self._standard: Array | None = None
         if not np.ptp(counted):
             raise ValueError("y is constant, so there is nothing to warp. Leave warp out.")
         stems = [type(warp).__name__.lower() for warp in self.warps]
@@ -136,6 +141,21 @@ class Chain:
             for rank, stem in enumerate(stems)
         ]
         self.requests = list(self._requests(np.sort(counted)))
+
+    def check(self, y: Array, used: Array) -> None:
+        low, high = self.warps[0].domain or (-np.inf, np.inf)
+        if len(outside := np.flatnonzero(used & ~((low < y) & (y < high)))):
+            bounds = f"above {low:g}" + f" and below {high:g}" * (high < np.inf)
+            raise ValueError(
+                f"y is {y[outside[0]]:g} at row {outside[0]}, but {self.warps[0]} needs it "
+                f'{bounds}. Rows outside: {len(outside):,}. Remove them, or use warp="yeojohnson".'
+            )
+
+    def frozen(self, y: Array) -> "Chain":
+        """The same, but standardised for ever as it is on this y."""
+        chain = copy(self)
+        chain._standard = y if self._standard is None else self._standard
+        return chain
 
     def _requests(self, y: Array) -> Iterator[Request]:
         y = y[np.linspace(0, len(y) - 1, min(len(y), _MOST_ROWS_TRIED)).astype(int)]
@@ -156,7 +176,7 @@ class Chain:
             warp._replace(**{k: layout[f"{label}.{k}"].read(values) for k in warp.parameter_names})
             for warp, label in zip(self.warps, self._labels, strict=True)
         ]
-        return Warped(warps, y)
+        return Warped(warps, y, self._standard)
 
     def entries(self, layout: Layout) -> list[int]:
         """The place in the vector of each of `Warped.partials`."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable, as_queries, read_only
+from gpevidence.checks import Array, Immutable, read_only
 from gpevidence.gp.experts.em import Mixture
 from gpevidence.gp.notes import data_notes
 from gpevidence.inference.fixed_point import Iteration
@@ -49,7 +49,7 @@ class ExpertsFit(Immutable):
             parts = [
                 Prediction(e.predict(X).mean, 0 * y, e.parameters["noise"]) for e in self.experts
             ]
-            value = MixturePrediction(parts, self.gate(X)).log_density(y).sum()
+            value = MixturePrediction(parts, np.exp(mixture.log_gates.T)).log_density(y).sum()
         self.log_likelihood = self.log_marginal_likelihood = float(value)
 
     @property
@@ -62,7 +62,7 @@ class ExpertsFit(Immutable):
         }
 
     def _queries(self, X: ArrayLike) -> Array:
-        return as_queries(X, self.model.X.shape[1], self.model._data.names)
+        return self.model._data.table.like(X).values
 
     def gate(self, X: ArrayLike) -> Array:
         """Each expert's probability at each input, of shape (rows, experts)."""
@@ -70,11 +70,12 @@ class ExpertsFit(Immutable):
 
     def predict(self, X: ArrayLike) -> MixturePrediction:
         """The mixture at new inputs. Its `weights` are the gate's, and its `parts` the experts'."""
-        X, parts = self._queries(X), []
-        weights = self.gate(X)
+        table, parts = self.model._data.table.like(X), []
+        X = table.values
+        weights = np.exp(self._gate.log_weights(X)).T
         for expert, open_rows in zip(self.experts, weights.T > _SHUT, strict=True):
             mean, variance = (np.full(len(X), f(expert.model.y)) for f in (np.mean, np.var))
-            own = expert.predict(X[open_rows])
+            own = expert.predict(table.with_values(X[open_rows]))
             mean[open_rows], variance[open_rows] = own.mean, own.latent_std**2
             parts.append(Prediction(mean, variance, expert.parameters["noise"]))
         return MixturePrediction(parts, weights)

@@ -1,7 +1,6 @@
 """A mixture of experts: the model, and its search."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, Literal, NoReturn
@@ -9,18 +8,20 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable, Seed, as_choice, as_count
+from gpevidence.checks import Immutable, Seed, as_choice, as_count
 from gpevidence.gp.experts.em import Mixture, Problem, shares_from
 from gpevidence.gp.experts.expert import Recipe
 from gpevidence.gp.experts.fit import ExpertsFit
 from gpevidence.gp.experts.gate import KINDS
 from gpevidence.gp.experts.starts import as_shares, divisions
-from gpevidence.gp.mean import MeanOption
+from gpevidence.gp.means import MeanOption, MeanParts
 from gpevidence.gp.observations import Observations
 from gpevidence.inference.progress import Progress
 from gpevidence.kernels import Kernel, Matern52
 from gpevidence.kernels.base import check_is_kernel
+from gpevidence.model.base import absent
 from gpevidence.model.table import describe_shape
+from gpevidence.solvers import SOLVERS
 
 ExpertKernel = Kernel | Literal["linear"] | None
 # Starts, and the bold steps from each: lines cost little.
@@ -30,17 +31,6 @@ _MOST_ROWS_RACED, _MOST_ROWS_EACH = 600, 2000
 _FEWEST_ROWS_EACH, _TIDYINGS = 60, 3
 # In going from a subsample to all rows, one leaves its gate's choice only for this many nats.
 _LOYALTY = 4.0
-
-
-@dataclass
-class _Named:
-    """As much of a data frame as a model reads."""
-
-    columns: tuple[str, ...]
-    array: Array
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        return self.array
 
 
 class Experts(Immutable):
@@ -67,6 +57,12 @@ class Experts(Immutable):
         copies: str = "auto",
     ) -> None:
         self._data = Observations(X, y, None, None, copies)
+        for position, column in enumerate(self._data.table.kinds):
+            if not column.is_numeric:
+                label = self._data.table.label(position)
+                raise ValueError(f"A gate needs numbers, but column {label!r} holds categories.")
+        MeanParts.of(mean)
+        as_choice(solver, "solver", SOLVERS)
         self.X, self.y = self._data.given.X, self._data.given.y
         self.gate, self._options = as_choice(gate, "gate", KINDS), {"mean": mean, "solver": solver}
         count = (
@@ -86,7 +82,7 @@ class Experts(Immutable):
     def _recipes(self, count: int) -> list[Recipe]:
         """Several experts could each take one value of a rounded y, and claim to have no noise."""
         levels, floor = np.unique(self._data.rows.y), self._data.noise_floor
-        if 1 < count < len(levels) < len(self._data.rows.y):
+        if count > 1 and 1 < len(levels) < len(self._data.rows.y):
             floor = np.diff(levels).min() ** 2 / 12
         kernels = self._kernels * (count // len(self._kernels))
         return [Recipe(kernel, floor, self._options) for kernel in kernels]
@@ -99,14 +95,14 @@ class Experts(Immutable):
         The rest is as in `GP.fit`."""
         rng, (X, y, *_) = np.random.default_rng(seed), self._data.rows
         starts = self._race[0] if starts is None else as_count(starts, "starts")
-        table = partial(_Named, self._data.names) if self._data.names else np.asarray
+        table = self._data.table.with_values
         whole = Problem(
             X, y, table, self.gate, seed if isinstance(seed, int) else int(rng.integers(2**63))
         )
         size = max(_MOST_ROWS_RACED, _FEWEST_ROWS_EACH * (self._count or 1))
         rows = np.sort(rng.permutation(len(y))[:size]) if len(y) > 1.5 * size else np.arange(len(y))
         part = whole._replace(X=X[rows], y=y[rows])
-        with Progress("Experts", progress) as bar:
+        with Progress("Experts", progress) as bar, np.errstate(all="ignore"):
             race = partial(self._raced, part, starts, rng, bar)
             best = race(self._count) if self._count else self._chosen(race, part, bar)
             if len(rows) < len(y):
@@ -189,6 +185,9 @@ class Experts(Immutable):
             "Experts has no evidence: its objective is a bound, which can rank rivals wrongly. "
             "Compare it with other models by the log density of held-out rows."
         )
+
+    def __getattr__(self, name: str) -> Any:
+        raise absent(self, name)
 
     def __repr__(self) -> str:
         return f"<Mixture of experts on {describe_shape(*self.X.shape)}, not yet fitted>"

@@ -85,7 +85,9 @@ class SparseBayes(Model[SparseBayesFit]):
         as_choice(method, "method", ("auto", "mackay", "sequential"))
         if shared and method == "sequential":
             raise ValueError('method="sequential" needs a precision for each weight. Drop shared.')
-        self.method = method if method != "auto" else "mackay" if shared or not crowded else "sequential"
+        self.method = (
+            method if method != "auto" else "mackay" if shared or not crowded else "sequential"
+        )
         if isinstance(penalty, str):
             as_choice(penalty, "penalty", ("auto",))
             penalty = 0.5 * math.log(design.count) * (crowded and not isinstance(basis, Kernel))

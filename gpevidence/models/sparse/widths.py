@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.checks.table import Column, Table
 from gpevidence.inference.progress import Progress
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.binding import Binding, KernelMap
@@ -23,7 +24,7 @@ def basis_kernel(
     kernel: Kernel, X: Array, y: Array, names: tuple[str, ...] | None, intercept: bool
 ) -> Kernel:
     """Open lengthscales are the columns' spreads, times the factor that best fits a subsample."""
-    binding = Binding(kernel, X, y - y.mean(), 1.0, names)
+    binding = Binding(kernel, Table(X, (Column(),) * X.shape[1], names or ()), y - y.mean(), 1.0)
     layout = Layout(binding.requests)
     kernel_at, scaled = KernelMap(binding, layout), np.zeros(layout.size, bool)
     for slot in layout.slots:

@@ -46,7 +46,7 @@ def real_guides(
     layout, values, guides, shifts = builder.layout, builder.layout.start, {}, {}
     here, size = builder.stated(values, series), series.largest.max() or 1.0
     for slot in layout.slots:
-        if slot.positive or not slot.plain:
+        if slot.positive or slot.guide.circle or not slot.plain:
             continue
         reach, changed = np.ones(values[slot.where].shape), set()
         for index, entry in enumerate(range(slot.where.start, slot.where.stop)):

@@ -116,8 +116,12 @@ class KalmanFactor(Factor):
         along = unsort(pushed.columns) if directions else None
         return Gradient(unsort(alpha), gradient, unsort(noise), along)
 
-    def predict(self, B: Array) -> Predictor:
-        return KalmanPredictor(self._settled.chain, B)
+    def predict(self, B: Array, term: int | None = None) -> Predictor:
+        chain, states = self._settled.chain, slice(None)
+        if term is not None:
+            ends = np.cumsum([0, *(part.state_size() for part in chain.kernel.parts)])
+            states = slice(ends[term], ends[term + 1])
+        return KalmanPredictor(chain, B, states)
 
 
 class _LastTerms:

@@ -38,8 +38,9 @@ class _Queries(NamedTuple):
 class KalmanPredictor(Predictor):
     """It keeps the state of both passes between stretches, and goes over only those asked about."""
 
-    def __init__(self, chain: Chain, B: Array) -> None:
-        self._chain, self._B = chain, B
+    def __init__(self, chain: Chain, B: Array, states: slice = slice(None)) -> None:
+        self._chain, self._B, self._shown = chain, B, np.zeros(chain.size)
+        self._shown[states] = 1
 
     @cached_property
     def _checkpoints(self) -> tuple[Array, list[Moments], list[Moments | None]]:
@@ -62,7 +63,7 @@ class KalmanPredictor(Predictor):
                 where = inside[batch]
                 merged, noise, data, asked = _merged(chain, B, part, new[where])
                 stretch = chain.stretch(chain.terms(merged), noise, data)
-                yield _answers(stretch, starts[number], ends[number], asked, where)
+                yield _answers(stretch, starts[number], ends[number], asked, where, self._shown)
 
     def means(self, X: Array) -> Array:
         return self.moments(X)[0]
@@ -136,13 +137,14 @@ def _merged(chain: Chain, B: Array, part: slice, new: Array) -> tuple[Array, Arr
 
 
 def _answers(
-    stretch: Stretch, start: Moments, end: Moments | None, asked: Array, where: Array
+    stretch: Stretch, start: Moments, end: Moments | None, asked: Array, where: Array, shown: Array
 ) -> _Queries:
     filtered = run_filter(stretch, start, keep=True)
     r, N = (each[asked] for each in run_smoother(stretch, filtered, end, keep=True).history)
     m, P = (each[asked, 0] for each in filtered.history)
     h, view = np.zeros((len(asked), stretch.pattern.size)), stretch.view[0]
     h[:, stretch.pattern.seen] = (view[:, asked] if view.shape[1] > 1 else view).T
+    h *= shown
     shared = np.einsum("kij,kj->ki", P, h)
     means = np.einsum("kci,ki->kc", m, h) + np.einsum("kci,ki->kc", r, shared)
     return _Queries(where, means, P, shared, h - np.einsum("kij,kj->ki", N, shared))

@@ -1,22 +1,59 @@
 """Means that are linear in their coefficients: zero, a constant, or a plane."""
 
-from numbers import Real
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import svd
 
-from gpevidence.checks import Array, as_choice
+from gpevidence.checks import Array
+from gpevidence.checks.table import Key, Table
 from gpevidence.numerics.linalg import matmul
-from gpevidence.parameters import Guide, Parameter, Request, checked_value
-
-MeanOption = str | float | Parameter
+from gpevidence.parameters import Guide, Request, Value, checked_value
 
 
-def mean_kind(mean: MeanOption) -> str:
-    """A number or a Parameter is a constant mean, with its starting value or its prior."""
-    if isinstance(mean, Real | Parameter):
-        return "constant"
-    return as_choice(mean, "mean", ("zero", "constant", "linear"))
+class Regressors(NamedTuple):
+    """What a linear mean is linear in: columns of numbers, and indicators of categories.
+
+    `levels` has, for each regressor, its category or NaN.
+    """
+
+    kind: str
+    columns: Array
+    levels: Array
+    known: dict[int, Array]
+    table: Table
+
+    @classmethod
+    def of(cls, kind: str, keys: Sequence[Key] | None, table: Table) -> "Regressors":
+        every = (
+            range(len(table.kinds))
+            if keys is None
+            else (table.position(k, "LinearMean") for k in keys)
+        )
+        chosen = list(dict.fromkeys(every))
+        known = {c: np.unique(table.values[:, c]) for c in chosen if not table.kinds[c].is_numeric}
+        pairs = [(c, level) for c in chosen for level in (known[c][1:] if c in known else [np.nan])]
+        columns, levels = np.reshape(pairs, (-1, 2)).T
+        return cls(kind, columns.astype(int), levels, known, table.with_values(table.values[:0]))
+
+    def at(self, X: Array) -> Array:
+        for column, levels in self.known.items():
+            if len(unseen := np.flatnonzero(~np.isin(X[:, column], levels))):
+                raise ValueError(
+                    f"Row {unseen[0]} has a new category in column {self.table.label(column)!r}, "
+                    "for which the mean has no offset. Leave that column to the kernel."
+                )
+        own = X[:, self.columns]
+        return np.where(np.isnan(self.levels), own, own == self.levels) if self.known else own
+
+    def names(self) -> list[str]:
+        table = self.table
+        return [
+            f"{table.label(c)}"
+            + ("" if np.isnan(level) else f" = {table.kinds[c].levels[int(level)]}")
+            for c, level in zip(self.columns, self.levels, strict=True)
+        ]
 
 
 class Trend:
@@ -26,11 +63,11 @@ class Trend:
     constant or collinear leave the basis with fewer functions than there are coefficients.
     """
 
-    def __init__(self, kind: str, X: Array, y: Array) -> None:
-        self.kind = kind
-        self._constant, self._sloped = kind != "zero", X.shape[1] * (kind == "linear")
-        offsets = X[:, : self._sloped] - X[0, : self._sloped]
-        self._centre = X[0, : self._sloped] + offsets.mean(axis=0)
+    def __init__(self, regressors: Regressors, X: Array, y: Array) -> None:
+        self._regressors, own = regressors, regressors.at(X)
+        self._constant, self._sloped = regressors.kind != "zero", own.shape[1]
+        offsets = own - own[0]
+        self._centre = own[0] + offsets.mean(axis=0)
         self._spread = np.where(offsets.any(axis=0), offsets.std(axis=0), np.inf)
         self._rotation = np.eye(self._constant + self._sloped)
         if self._sloped:
@@ -49,15 +86,24 @@ class Trend:
     def _standard(self, X: Array) -> Array:
         standard = np.ones((len(X), self._constant + self._sloped))
         if self._sloped:
-            standard[:, 1:] = (X - self._centre) / self._spread
+            standard[:, 1:] = (self._regressors.at(X) - self._centre) / self._spread
         return standard
 
     def basis(self, X: Array) -> Array:
         return matmul(self._standard(X), self._rotation) if self._sloped else self._standard(X)
 
+    def slopes(self, column: int) -> Array:
+        """The basis's derivative along one column of X."""
+        own = (self._regressors.columns == column) & np.isnan(self._regressors.levels)
+        return np.r_[np.zeros(int(self._constant)), own / self._spread] @ self._rotation
+
     def at(self, H: Array, correction: Array) -> Array:
         """The mean on rows of the basis, for coefficients that correct the least squares fit."""
-        return self._offset + np.vecdot(H, self._rough + correction)
+        return self._offset + self.change(H, correction)
+
+    def change(self, H: Array, correction: Array) -> Array:
+        """The mean's change for a change in the basis."""
+        return np.vecdot(H, self._rough + correction)
 
     @property
     def to_natural(self) -> Array:
@@ -91,14 +137,14 @@ class Trend:
 
     def design(self, X: Array) -> Array:
         """The derivative of the mean in the natural coefficients."""
-        return np.column_stack([np.ones((len(X), int(self._constant))), X[:, : self._sloped]])
+        return np.column_stack([np.ones((len(X), int(self._constant))), self._regressors.at(X)])
 
     def requests(
-        self, mean: MeanOption, y_spread: float, prior: tuple[float, float]
+        self, constant: Value, y_spread: float, prior: tuple[float, float]
     ) -> list[Request]:
         start, requests = self.natural(0 * self._rough), []
         if self._constant:
-            value = None if isinstance(mean, str) else checked_value(mean, "mean", positive=False)
+            value = checked_value(constant, "mean", positive=False)
             requests.append(
                 Request("mean.constant", value, Guide.real(start[0], y_spread, prior=prior))
             )

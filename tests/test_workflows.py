@@ -1,0 +1,176 @@
+"""Five ways in which the library is used, from end to end."""
+
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from gpevidence import GP, GPRegressor, LinearMean, Mean, Noise, Parameter, compare
+from gpevidence import kernels as k
+from tests.problems import branin, minimise_by_improvement
+from tests.support import reference_data, rms
+
+
+def orbit(X, period, amplitude, phase):
+    return amplitude * np.sin(2 * np.pi * X["time"] / period + phase)
+
+
+def planet():
+    period, amplitude = stats.loguniform(2, 500), stats.loguniform(0.3, 30)
+    return Mean(
+        orbit,
+        "planet",
+        period=Parameter(prior=period),
+        amplitude=Parameter(prior=amplitude),
+        phase=Parameter(circular=True),
+    )
+
+
+def survey(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {"time": rng.uniform(-300, 300, 80), "instrument": rng.choice(["new", "old"], 80)}
+    )
+    old, bars = (X.instrument == "old").to_numpy(), rng.uniform(0.4, 0.8, 80)
+    activity = rng.multivariate_normal(np.zeros(80), k.Matern32(25.0, 1.5)(X.time.to_numpy()))
+    y = orbit(X, 41.3, 7, 1.0) + orbit(X, 5.77, 2, 6.25) + 12 * old + activity
+    y = y + rng.normal(0, np.hypot(bars, np.where(old, 1.5, 0.4)))
+
+    def model(planets):
+        mean = LinearMean("instrument") + sum(planet() for _ in range(planets))
+        return GP(X, y, k.Matern32(), mean=mean, noise=Noise(by="instrument"), y_error=bars)
+
+    return model
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_both_periods_are_found_under_wide_priors(seed):
+    fit = survey(seed)(2).fit()
+    assert_allclose(
+        sorted(fit.parameters[f"planet_{n}.period"] for n in (1, 2)), [5.77, 41.3], rtol=0.01
+    )
+    assert all(0 <= fit.parameters[f"planet_{n}.phase"] < 2 * np.pi for n in (1, 2))
+    new = pd.DataFrame({"instrument": ["new", "old"], "time": 0.0})
+    p = fit.predict(new, y_error=0.5)
+    assert_allclose(p.std**2 - p.latent_std**2, fit.parameters["noise"] + 0.25)
+    assert p.mean[1] - p.mean[0] == pytest.approx(12, abs=1.5)
+    assert "noise[old]" in str(fit)
+
+
+def test_evidence_counts_two_planets():
+    model = survey(0)
+    result = compare(
+        {n: model(int(n)) for n in "123"}, method="importance", tolerance=0.3, max_calls=8000
+    )
+    assert result.best == "2"
+    assert result.evidences["2"].log_evidence > result.evidences["1"].log_evidence + 5
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_surrogate_finds_branins_minimum(seed):
+    fits = []
+
+    def refit(X, y):
+        fits.append(GP(X, y, noise=0).fit(start=fits[-1] if fits else None))
+
+        def predict(X, gradient):
+            p = fits[-1].predict(X, gradient=gradient)
+            return (p.mean, p.std, *((p.mean_gradient, p.std_gradient) if gradient else ()))
+
+        return predict
+
+    X, y = minimise_by_improvement(refit, True, seed)
+    assert y.min() == pytest.approx(0.397887, abs=1e-3)
+    grown = GP(X[:3], y[:3], noise=0).condition(fits[-1].parameters)
+    for x in X[3:]:
+        grown = grown.update(x, branin(x))
+    assert_allclose(grown.predict(X).mean, y, atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("reml", "expected", "values"),
+    [
+        (False, -49.454528, [0.122988, 872.41, 0.055974]),
+        (True, -54.583661, [0.135072, 877.22, 0.055063]),
+    ],
+)
+def test_kriging_meuse(reml, expected, values):
+    x, y, distance, flooding, zinc = reference_data("meuse").T
+    sites = pd.DataFrame(
+        {"x": x, "y": y, "root": np.sqrt(distance), "flooding": pd.Categorical(flooding)}
+    )
+    mean = LinearMean(["root", "flooding"])
+    fit = GP(sites, np.log(zinc), k.Spherical(ard=False), mean=mean, reml=reml).fit()
+    assert fit.log_likelihood == pytest.approx(expected, abs=1e-4)
+    assert_allclose(list(fit.parameters.values())[:3], values, rtol=0.01)
+    assert rms(fit.loo().mean - np.log(zinc)) < rms(fit.loo(groups=y // 800).mean - np.log(zinc))
+
+
+@pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
+def test_a_mixed_frame(Frame):
+    rng = np.random.default_rng(0)
+    dose, soil, watered = (
+        rng.random(150),
+        rng.choice(["clay", "loam", "sand"], 150),
+        rng.random(150) < 0.5,
+    )
+    truth = np.sin(5 * dose) + (soil == "sand") * dose + watered
+    y, dose[:3] = truth + 0.05 * rng.normal(size=150), np.nan
+    X = Frame(
+        {
+            "dose": dose,
+            "soil": [None, *soil[1:].tolist()],
+            "watered": watered,
+            "plot": ["a", "b"] * 75,
+        }
+    )
+    with pytest.raises(ValueError, match='missing="drop"'):
+        GP(X, y)
+    estimator = GPRegressor(missing="drop").fit(X, y)
+    fit, whole = estimator.fit_, X[3:]
+    assert "dropped: 3 of 150" in str(fit) and "similarity[soil]" in str(fit)
+    assert fit.parameters["categorical.similarity"][2] > 0.999
+    assert rms(estimator.predict(whole) - truth[3:]) < 0.03
+    assert_allclose(
+        estimator.predict(whole[["plot", "watered", "soil", "dose"]]), fit.predict(whole).mean
+    )
+    with pytest.raises(ValueError, match=r"lacks the columns \['soil'\]"):
+        estimator.predict(whole[["plot", "watered", "dose"]])
+    p = fit.predict(
+        Frame(
+            {"dose": [0.5] * 2, "soil": ["clay", "peat"], "watered": [True] * 2, "plot": ["a"] * 2}
+        )
+    )
+    variance, similarity = (
+        fit.parameters["matern52.variance"],
+        fit.parameters["categorical.similarity"][0],
+    )
+    assert p.latent_std[1] ** 2 > variance * (1 - similarity) > 30 * p.latent_std[0] ** 2
+    assert np.isnan(fit.loo().mean).sum() == 3
+
+
+def test_a_forecast_of_co2():
+    year, co2 = reference_data("co2_1958_2003").T
+    dates, past = np.rint((year - 1970) * 12).astype("datetime64[M]"), year < 1994
+    yearly = Parameter(timedelta(days=365.2425), fixed=True)
+    kernel = (
+        k.Matern52(name="trend")
+        + k.RBF() * k.Periodic(yearly, name="season")
+        + k.Matern12(name="weather")
+    )
+    fit = GP(dates[past], co2[past], kernel, mean="linear").fit()
+    assert "days; fixed" in str(fit)
+    p = fit.predict(dates[~past])
+    low, high = p.interval(0.95)
+    assert np.mean((low < co2[~past]) & (co2[~past] < high)) > 0.9
+    parts = {
+        name: fit.predict(dates[~past], component=name)
+        for name in ("mean", "trend", "season", "weather")
+    }
+    assert_allclose(sum(part.mean for part in parts.values()), p.mean)
+    assert np.ptp(parts["season"].mean) == pytest.approx(6.5, abs=1)
+    assert (np.diff(parts["mean"].std) > 0).all() and p.std[-1] > 3 * p.std[0]
