@@ -165,8 +165,16 @@ def test_a_forecast_of_co2():
     fit = GP(dates[past], co2[past], kernel, mean="linear").fit()
     assert "days; fixed" in str(fit)
     p = fit.predict(dates[~past])
-    low, high = p.interval(0.95)
-    assert np.mean((low < co2[~past]) & (co2[~past] < high)) > 0.9
+    # Universal kriging, in which the mean's coefficients have a very wide prior.
+    days = dates.astype("datetime64[D]").astype(float)
+    K, line = fit.kernel(days), np.vander((days - days.mean()) / 1e4, 2)
+    K += fit.parameters["noise"] * np.eye(len(K))
+    known, unknown = (
+        np.diag(np.linalg.inv(np.linalg.inv(C)[~past][:, ~past]))
+        for C in (K, K + 1e7 * line @ line.T)
+    )
+    assert_allclose(p.std**2, unknown, rtol=1e-3)
+    assert unknown[-1] > 1.2 * known[-1]
     parts = {
         name: fit.predict(dates[~past], component=name)
         for name in ("mean", "trend", "season", "weather")

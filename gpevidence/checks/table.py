@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from numbers import Integral, Real
@@ -42,8 +43,9 @@ class Column(NamedTuple):
             return np.array(codes, float), self._replace(levels=tuple(places))
         if self.kind == "number":
             return as_numbers(values, name), self
-        if self.kind == "date" and values.dtype.kind == "U":
-            values = values.astype("datetime64")
+        if self.kind == "date" and values.dtype == object:
+            with suppress(ValueError):
+                values = values.astype(str).astype("datetime64")
         if values.dtype.kind != "mM"[self.kind == "date"]:
             raise ValueError(f"{name} must hold {self.kind}s, as it did when the model was built.")
         if np.datetime_data(values.dtype)[0] in "YM":

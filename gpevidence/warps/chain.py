@@ -24,7 +24,7 @@ _NAMED: dict[str, type[Warp]] = {
     "sinh-arcsinh": SinhArcsinh,
     "tanh": Tanh,
 }
-_MOST_ROWS_TRIED = 2000
+_MOST_ROWS_TRIED, _FLATTEST = 2000, 0.1
 
 
 class Stage(NamedTuple):
@@ -33,6 +33,36 @@ class Stage(NamedTuple):
     warp: Warp
     centre: float
     spread: float
+
+    def _ends(self) -> tuple[Array, Array, Array]:
+        """The data's extent, g there, and the slopes of the lines that go on from there.
+
+        The data say nothing of a flexible warp beyond them, where a cliff would make a new extreme
+        impossible, and a plateau would throw the mean far out.
+        """
+        ends = np.array(self.warp._extent)
+        image = self.warp.image(ends)
+        chord = np.ptp(image.value) / np.ptp(ends)
+        return ends, image.value, np.exp(image.log_slope).clip(_FLATTEST * chord, chord)
+
+    def forward(self, u: Array) -> tuple[Array, Array]:
+        if self.warp.domain:
+            value, log_slope, _ = self.warp.image(u)
+        else:
+            ends, _, slopes = self._ends()
+            inside, slope = u.clip(*ends), np.where(u < ends[0], *slopes)
+            value, log_slope, _ = self.warp.image(inside)
+            value = value + slope * (u - inside)
+            log_slope = np.where(u == inside, log_slope, np.log(slope))
+        return (value - self.centre) / self.spread, log_slope - np.log(self.spread)
+
+    def inverse(self, standard: Array) -> Array:
+        g = self.centre + self.spread * standard
+        if self.warp.domain:
+            return self.warp.inverse(g)
+        _, ends, slopes = self._ends()
+        inside = g.clip(*ends)
+        return self.warp.inverse(inside) + (g - inside) / np.where(g < ends[0], *slopes)
 
 
 class Transform(NamedTuple):
@@ -47,20 +77,17 @@ class Transform(NamedTuple):
         low, high = self.stages[0].warp.domain or (-np.inf, np.inf)
         inside = (low < y) & (y < high)
         u, log_slope = _entered(self.stages[0].warp, np.where(inside, y, self.centre), *self[1:])
-        for warp, centre, spread in self.stages:
-            image = warp.image(u)
-            u, log_slope = (
-                (image.value - centre) / spread,
-                log_slope + image.log_slope - np.log(spread),
-            )
+        for stage in self.stages:
+            u, own = stage.forward(u)
+            log_slope = log_slope + own
         z = np.where(inside, self.centre + self.spread * u, np.where(y > low, np.inf, -np.inf))
         return z, np.where(inside, log_slope + np.log(self.spread), -np.inf)
 
     def inverse(self, z: Array) -> Array:
         u = (z - self.centre) / self.spread
         with np.errstate(all="ignore"):
-            for warp, centre, spread in reversed(self.stages):
-                u = warp.inverse(centre + spread * u)
+            for stage in reversed(self.stages):
+                u = stage.inverse(u)
         return u if self.stages[0].warp.domain else self.centre + self.spread * u
 
 
@@ -145,10 +172,11 @@ class Chain:
     def check(self, y: Array, used: Array) -> None:
         low, high = self.warps[0].domain or (-np.inf, np.inf)
         if len(outside := np.flatnonzero(used & ~((low < y) & (y < high)))):
+            way_out = "give Logit(low, high)" if high < np.inf else "shift y above 0"
             bounds = f"above {low:g}" + f" and below {high:g}" * (high < np.inf)
             raise ValueError(
                 f"y is {y[outside[0]]:g} at row {outside[0]}, but {self.warps[0]} needs it "
-                f'{bounds}. Rows outside: {len(outside):,}. Remove them, or use warp="yeojohnson".'
+                f"{bounds}. Rows outside: {len(outside):,}. Remove them, or {way_out}."
             )
 
     def frozen(self, y: Array) -> "Chain":

@@ -1,4 +1,4 @@
-"""Each warp g: its value, slope, inverse and derivatives. All map onto the whole real line."""
+"""Each warp g, with its inverse and derivatives. `chain.py` continues the flexible ones."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -192,3 +192,10 @@ def test_mcycle_is_predicted_better_than_by_one_process():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         Experts(x, STEP, **options)
+
+
+@pytest.mark.parametrize(("experts", "kernel"), [("auto", None), (6, None), (6, "linear")])
+def test_no_expert_collapses_onto_one_count(experts, kernel):
+    counts = np.random.default_rng(1).poisson(np.exp(np.sin(6 * x[:100])))
+    fit = Experts(x[:100], counts, experts, kernel).fit(starts=2)
+    assert min(expert.parameters["noise"] for expert in fit.experts) > 0.99 / 12

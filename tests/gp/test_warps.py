@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import stats
 
 from gpevidence import GP, GPRegressor, Parameter, compare, warps
 from gpevidence import kernels as k
@@ -52,9 +52,15 @@ def test_the_density_integrates_to_one_and_to_the_moments(warp):
         edges = p.quantile(levels)[:, 0]
         kept = np.abs(edges) > 1e-200  # a high power's left tail underflows
         edges, lost = edges[kept], levels[kept][0]
-        density = np.exp(fit.predict(np.tile(x, (len(edges), 1))).log_density(edges))
-        along, density = (np.log(edges), density * edges) if edges[0] > 0 else (edges, density)
-        total, mean, square = (integrate.simpson(density * edges**j, x=along) for j in range(3))
+        # The density may jump at the ends of the data, so no cell lies across them.
+        edges = np.union1d(edges, np.clip([y.min(), y.max()], edges[0], edges[-1]))
+        logged = edges[0] > 0
+        along = np.log(edges) if logged else edges
+        nodes = (along[:-1] + np.diff(along) * (0.5 + np.array([[-1], [1]]) / 12**0.5)).ravel()
+        nodes = np.exp(nodes) if logged else nodes
+        logs = fit.predict(np.tile(x, (len(nodes), 1))).log_density(nodes)
+        masses = np.exp(logs) * nodes**logged * np.tile(np.diff(along), 2) / 2
+        total, mean, square = (masses @ nodes**j for j in range(3))
         assert total + lost == pytest.approx(1, abs=1e-4)
         # Where a power is continued, the inverse has a kink that the quadrature feels.
         assert_allclose([p.mean[0], p.std[0]], [mean, np.sqrt(square - mean**2)], rtol=0.02)
@@ -174,3 +180,14 @@ def test_an_input_warp_follows_a_chirp():
     assert np.abs(warped.predict(new).mean - np.sin(0.04 * new**3)).mean() < 0.025
     far = warped.predict([-50, 60])
     assert np.isfinite(far.mean).all() and far.std[1] > 0.5
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+@pytest.mark.parametrize("warp", ["yeojohnson", "sinh-arcsinh", ["log", "tanh"]], ids=str)
+def test_a_flexible_warp_has_sane_tails(warp, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 6, 380)
+    y = np.exp(2 * np.sin(x) + rng.normal(size=380))
+    ours, plain = (GP(x[:80], y[:80], warp=w).fit().predict(x[80:]) for w in (warp, None))
+    assert ours.log_density(y[80:]).mean() > plain.log_density(y[80:]).mean()
+    assert ours.mean.max() < y[:80].max()

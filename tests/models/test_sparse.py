@@ -179,3 +179,18 @@ def test_nothing_to_find(y, options):
 def test_refusals(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         SparseBayes(*problem()[:2], **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "starts"), [({}, 3), ({"noise": Parameter(bounds=(1e-6, 10))}, None)]
+)
+def test_further_starts_and_bounds_keep_the_penalty(options, starts):
+    fit = SparseBayes(*problem(60, 200)[:2], **options).fit(starts=starts)
+    assert len(fit.active) < 10 and fit.parameters["noise"] > 0.04
+
+
+@pytest.mark.parametrize("unit", [1e3, 1e6])
+def test_a_shared_precision_is_not_misled_by_one_large_column(unit):
+    X, y, _ = problem()
+    X[:, 5] *= unit
+    assert rms(SparseBayes(X, y, shared=True).fit().predict(X).mean - y) < 0.35

@@ -25,7 +25,7 @@ from gpevidence.solvers import SOLVERS
 
 ExpertKernel = Kernel | Literal["linear"] | None
 # Starts, and the bold steps from each: lines cost little.
-_RACE, _RACE_OF_LINES, _MOST_STEPS = (4, 6), (12, 25), 200
+_RACE, _RACE_OF_LINES, _MOST_STEPS = (4, 6), (10, 15), 200
 # Starts race on this many rows at most. Beyond the second, "auto" adds experts to save time.
 _MOST_ROWS_RACED, _MOST_ROWS_EACH = 600, 2000
 _FEWEST_ROWS_EACH, _TIDYINGS = 60, 3
@@ -90,7 +90,7 @@ class Experts(Immutable):
     def fit(
         self, *, starts: int | None = None, seed: Seed = 0, progress: bool | None = None
     ) -> ExpertsFit:
-        """EM from the best of several `starts`, by default 4, or 12 for lines.
+        """EM from the best of several `starts`, by default 4, or 10 for lines.
 
         The rest is as in `GP.fit`."""
         rng, (X, y, *_) = np.random.default_rng(seed), self._data.rows

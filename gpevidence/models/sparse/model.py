@@ -3,18 +3,21 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Seed, as_choice, as_count, as_inputs, column_names
+from gpevidence.inference.descent import Descent
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.search import Search
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.base import check_is_kernel
 from gpevidence.model import (
     Distribution,
+    Energy,
     Fingerprint,
     Fit,
     Integrand,
@@ -28,10 +31,19 @@ from gpevidence.model.table import describe_shape
 from gpevidence.models.sparse.design import Basis, Design
 from gpevidence.models.sparse.fit import SparseBayesFit
 from gpevidence.models.sparse.posterior import Output, Posterior
-from gpevidence.models.sparse.search import settled
+from gpevidence.models.sparse.search import best_ridge, settled
 from gpevidence.models.sparse.widths import basis_kernel
 from gpevidence.numerics.threads import threads_for
-from gpevidence.parameters import Guide, Layout, Request, Slot, Value, Values, checked_value
+from gpevidence.parameters import (
+    Guide,
+    Layout,
+    Parameter,
+    Request,
+    Slot,
+    Value,
+    Values,
+    checked_value,
+)
 from gpevidence.parameters.defaults import noise_prior, variance_prior
 
 _FEW_FUNCTIONS, _MOST_INTEGRATED, _SHAKES = 50, 60, 6
@@ -88,18 +100,23 @@ class SparseBayes(Model[SparseBayesFit]):
         self.method = (
             method if method != "auto" else "mackay" if shared or not crowded else "sequential"
         )
-        if isinstance(penalty, str):
+        precision = checked_value(precision, "precision")
+        free = not (shared or isinstance(precision, Parameter))
+        prunes = free and not isinstance(basis, Kernel)
+        if isinstance(penalty, str) or not isinstance(penalty, Real):
             as_choice(penalty, "penalty", ("auto",))
-            penalty = 0.5 * math.log(design.count) * (crowded and not isinstance(basis, Kernel))
+            penalty = 0.5 * math.log(design.count) * (crowded and prunes)
+        if penalty and not free:
+            raise ValueError("penalty needs a free precision for each weight. Leave it out.")
         if not 0 <= penalty < np.inf:
             raise ValueError(f'penalty is {penalty}. Give 0 or more nats, or "auto".')
-        self.penalty = 0.0 if shared else float(penalty)
+        self.penalty = float(penalty)
         noise = checked_value(noise, "noise")
         held = noise if getattr(noise, "fixed", False) else None
         self._outputs = [
             Output(design, each, self.shared, self.penalty, held) for each in columns.T
         ]
-        self._layout = Layout(self._requests(checked_value(precision, "precision"), noise))
+        self._layout = Layout(self._requests(precision, noise))
         self._objective = _Likelihood(self._outputs, self._layout)
 
     def _requests(self, precision: Value, noise: Value) -> list[Request]:
@@ -144,20 +161,26 @@ class SparseBayes(Model[SparseBayesFit]):
         seed: Seed = 0,
         progress: bool | None = None,
     ) -> SparseBayesFit:
-        """Re-estimate until the likelihood settles. Priors, bounds or several `starts` go on from
-        there by the general search of `Model.fit`."""
-        layout, searched = self._layout, as_count(starts or 1, "starts") > 1
+        """Re-estimate until the likelihood settles. More `starts` look harder for a higher peak.
+
+        A prior or bounds on the precisions leave the work to the general search of `Model.fit`.
+        """
+        layout = self._layout
         if not layout["precision"].plain:
             return super().fit(start, starts=starts, seed=seed, progress=progress)
         values = layout.start if start is None else self._warm_start(start)
         count, rng = self._design.count, np.random.default_rng(seed)
         tolerance = 1e-7 if count <= _FEW_FUNCTIONS else 0.02 if self._crowded else 1e-3
         shakes, runs = _SHAKES * (self._crowded and start is None), []
+        if starts is not None:
+            shakes = (shakes + as_count(starts, "starts") - 1) * (starts > 1)
         with Progress("Fitting", progress) as bar, np.errstate(all="ignore"), threads_for(count):
             for output, (precision, noise) in zip(
                 self._outputs, self._objective.split(values), strict=True
             ):
-                if start is None and not layout.given[0] and self.method == "sequential":
+                if start is None and not layout.given[0] and self.shared:
+                    precision, noise = best_ridge(output, noise)
+                elif start is None and not layout.given[0] and self.method == "sequential":
                     precision, noise = (
                         output.ceiling,
                         noise if layout.given[-1] else output.variance,
@@ -165,10 +188,19 @@ class SparseBayes(Model[SparseBayesFit]):
                 runs.append(
                     settled(output.at(precision, noise), self.method, tolerance, shakes, rng, bar)
                 )
-            fit = SparseBayesFit(self, [run.state for run in runs], None, runs)
-        if searched or not (layout["noise"].plain or layout["noise"].parameter.fixed):
-            return super().fit(fit, starts=starts, seed=seed, progress=progress)
-        return fit
+            posteriors = [run.state for run in runs]
+            if not (layout["noise"].plain or layout["noise"].parameter.fixed):
+                posteriors = self._constrained(posteriors)
+            return SparseBayesFit(self, posteriors, None, runs)
+
+    def _constrained(self, posteriors: list[Posterior]) -> list[Posterior]:
+        """Under the noise's prior or bounds. Pruned weights stay so, for the penalty."""
+        layout = self._layout
+        values = np.hstack([*(p.precision for p in posteriors), [p.noise for p in posteriors]])
+        pruned = np.flatnonzero((values >= layout.high)[layout["precision"].where])
+        energy = Energy(self._objective, layout, values, pruned.tolist() * (not self.shared))
+        end = Descent(energy.point(values.clip(layout.low, layout.high))).run(energy, 1e-8)
+        return self._objective.posteriors(energy.inside(end.point))
 
     def _likelihood(self, given: Array) -> "_Likelihood":
         return self._objective

@@ -5,15 +5,37 @@ from typing import Any
 
 import numpy as np
 
+from gpevidence.checks import Array
 from gpevidence.inference.fixed_point import Iteration, iterate
 from gpevidence.inference.progress import Progress
-from gpevidence.models.sparse.posterior import Each, Posterior
+from gpevidence.models.sparse.posterior import Each, Output, Posterior
 from gpevidence.models.sparse.sequential import next_round
 
 _MOST_STEPS, _MOST_ROUNDS = 1000, 200
 # Rivals are followed until a round gains less than this many nats.
 ROUGHLY = 1.0
 _SHAKEN_OUT = 0.3
+
+
+def best_ridge(output: Output, noise: float) -> tuple[Array, float]:
+    """A shared precision has a peak for each scale among the columns, so all are tried."""
+    sizes = output.design.spectrum[1]
+    if not len(sizes):
+        return output.typical, noise
+    ends = 100 * sizes[0] ** 2, 1e-6 * sizes[-1] ** 2
+
+    def at(ridge: float) -> Posterior:
+        own = noise
+        if output.fixed_noise is None:  # at this ratio, the best noise is in closed form
+            unit = output.at(np.array([ridge]), 1.0)
+            own = max(
+                (unit.misfit + ridge * unit.squares.item()) / output.design.rows, output.least_noise
+            )
+        return output.at(np.array([ridge / own]), own)
+
+    count = int(np.log(ends[0] / ends[1]) / 1.5)
+    best = max(map(at, np.geomspace(*ends, count)), key=lambda each: each.objective)
+    return best.precision, best.noise
 
 
 def climbed(start: Each, tolerance: float, bar: Progress) -> Iteration[Each]:
