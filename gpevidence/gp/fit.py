@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, NumericalError, Seed, as_choice, as_count, as_row_values
-from gpevidence.gp.leave_out import group_codes, left_out
+from gpevidence.checks import Array, Seed, as_count, as_row_values
+from gpevidence.gp.components import predict_component
+from gpevidence.gp.leave_out import leave_out
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.notes import data_notes, irrelevant_columns
-from gpevidence.gp.slopes import input_slopes
+from gpevidence.gp.slopes import Slopes
 from gpevidence.gp.warped_prediction import WarpedPrediction
 from gpevidence.inference.search import Search
-from gpevidence.kernels import Kernel, Sum, White
+from gpevidence.kernels import Kernel, White
 from gpevidence.model import Distribution, Energy, Fit, Prediction
+from gpevidence.model.prediction import finite
 from gpevidence.numerics.linalg import matmul, root_of_inverse
 from gpevidence.solvers import Factor, Linearisable
 
@@ -117,7 +119,7 @@ class GPFit(Fit):
 
     def _mean(self, X: Array, basis: Array, means: Array) -> Array:
         trend = self._trend.at(basis, self._solution.correction)
-        return _finite(trend + means[:, 0] + self._functions(X))
+        return finite(trend + means[:, 0] + self._functions(X))
 
     def _mean_errors(self, basis: Array, means: Array) -> Array:
         """Rows whose inner products are the covariance due to the mean's coefficients."""
@@ -143,7 +145,7 @@ class GPFit(Fit):
         if component is not None:
             if covariance or gradient or not (y_error is None and weights is None):
                 raise ValueError("A component has a mean and a std alone. Give no other option.")
-            return self._component(X, component)
+            return predict_component(self, X, component)
         noise = self._noise_at(X)
         if weights is not None:
             with np.errstate(divide="ignore"):
@@ -160,41 +162,15 @@ class GPFit(Fit):
             mean = self._mean(X, basis, means)
             if bars is not None:
                 noise = noise + self._warped_errors(bars, mean) ** 2
-            normal = Prediction(mean, _finite(variance), noise, joint)
+            normal = Prediction(mean, finite(variance), noise, joint)
             prediction: Any = self._in_units_of_y(normal)
             if gradient:
-                in_mean, in_variance = input_slopes(self, X, errors)
-                stds = (normal.moments(latent)[1][:, None] for latent in (False, True))
-                pairs = [(in_mean, np.where(std > 0, 0.5 * in_variance / std, 0)) for std in stds]
-                if prediction is not normal:
-                    pairs = [prediction.chained(*pair, bool(i)) for i, pair in enumerate(pairs)]
-                prediction.mean_gradient, prediction.std_gradient = pairs[0]
-                prediction.latent_std_gradient = pairs[1][1]
+                self._slopes.attach(prediction, normal, X, errors)
             return prediction
 
-    def _terms(self) -> dict[str, int | None]:
-        """Each name in the kernel, and the place in the sum of the term that it is in."""
-        binding, is_sum = self.model._binding, isinstance(self.kernel, Sum)
-        terms = enumerate(self.kernel.parts if is_sum else [self.kernel])
-        nodes = ((node, place) for place, term in terms for node in term.walk())
-        return {binding.label(n): p if is_sum else None for n, p in nodes if n.parameter_names}
-
-    def _component(self, X: Array, name: str) -> Prediction:
-        functions, terms = [f.label for f in self.model._structure.functions], self._terms()
-        as_choice(name, "component", (*terms, *functions, "mean"))
-        with np.errstate(all="ignore"):
-            if name in functions:
-                return Prediction(self._functions(X, name), np.zeros(len(X)), 0.0)
-            if name == "mean":
-                basis = self._trend.basis(X)
-                mean, variance = self._trend.at(basis, self._solution.correction), np.zeros(len(X))
-            else:
-                means, variance = self._solution.factor.predict(self._targets, terms[name]).moments(
-                    X
-                )
-                mean, basis = means[:, 0], means[:, 1:]
-            errors = matmul(basis, self._mean_root)
-        return Prediction(_finite(mean), variance + np.vecdot(errors, errors), 0.0)
+    @cached_property
+    def _slopes(self) -> Slopes:
+        return Slopes(self)
 
     def update(
         self,
@@ -257,26 +233,7 @@ class GPFit(Fit):
         With `groups`, a column of X or a label for each row, a row's whole group is left out. The
         mean is estimated again each time. Merged copies are left out together.
         """
-        solution, data = self._solution, self.model._data
-        codes = None if groups is None else group_codes(groups, data)
-        mean_part = matmul(self._solved[:, 1:], self._mean_root)
-        with np.errstate(all="ignore"):
-            residual, total = left_out(solution.factor, self._solved[:, 0], mean_part, codes)
-        if np.any(alone := total == np.inf):
-            row = f"row {np.flatnonzero(data.place == np.argmax(alone))[0]}" + "'s group" * (
-                codes is not None
-            )
-            raise ValueError(f"Without {row} the mean is undetermined. Choose a simpler mean.")
-        noise, y = solution.noise, self._rows.y + (solution.warped.shift if solution.warped else 0)
-        columns = (y - residual, total - noise, noise)
-        mean, variance, noise = (np.where(data.incomplete, np.nan, c[data.place]) for c in columns)
-        if (dropped := (data.place < 0) & ~data.incomplete).any():
-            inputs: Any = data.table.with_values(data.given.X[dropped])
-            others = self.predict(inputs, y_error=data.given.y_error[dropped])
-            others = others if self._transform is None else others.warped
-            mean[dropped], variance[dropped] = others.mean, others.latent_std**2
-            noise[dropped] = others.std**2 - variance[dropped]
-        return self._in_units_of_y(Prediction(mean, variance, noise))
+        return leave_out(self, groups)
 
     @cached_property
     def irrelevant_columns(self) -> tuple[int | str, ...]:
@@ -348,10 +305,3 @@ class GPFit(Fit):
                 f"The covariance matrix was singular to rounding error, so a jitter of "
                 f"{self.jitter:.1g} times its diagonal was added."
             )
-
-
-def _finite(array: Array) -> Array:
-    if not np.isfinite(array).all():
-        row = np.flatnonzero(~np.isfinite(array))[0]
-        raise NumericalError(f"The prediction overflows at row {row} of X, too far from the data.")
-    return array

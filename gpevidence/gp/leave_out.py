@@ -5,19 +5,46 @@ residuals P_gg⁻¹ (K⁻¹r)_g and the covariance P_gg⁻¹.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.gp.observations import Observations
+from gpevidence.model import Distribution, Prediction
 from gpevidence.numerics.linalg import matmul
 from gpevidence.solvers import Factor
+
+if TYPE_CHECKING:
+    from gpevidence.gp.fit import GPFit
 
 _MOST_SOLVED, _MOST_COLUMNS = 4_000_000, 256
 
 
-def group_codes(groups: Any, data: Observations) -> Array:
+def leave_out(fit: "GPFit", groups: Any) -> Distribution:
+    solution, data = fit._solution, fit.model._data
+    codes = None if groups is None else _group_codes(groups, data)
+    mean_part = matmul(fit._solved[:, 1:], fit._mean_root)
+    with np.errstate(all="ignore"):
+        residual, total = _left_out(solution.factor, fit._solved[:, 0], mean_part, codes)
+    if np.any(alone := total == np.inf):
+        row = f"row {np.flatnonzero(data.place == np.argmax(alone))[0]}" + "'s group" * (
+            codes is not None
+        )
+        raise ValueError(f"Without {row} the mean is undetermined. Choose a simpler mean.")
+    noise, y = solution.noise, fit._rows.y + (solution.warped.shift if solution.warped else 0)
+    columns = (y - residual, total - noise, noise)
+    mean, variance, noise = (np.where(data.incomplete, np.nan, c[data.place]) for c in columns)
+    if (dropped := (data.place < 0) & ~data.incomplete).any():
+        inputs: Any = data.table.with_values(data.given.X[dropped])
+        others = fit.predict(inputs, y_error=data.given.y_error[dropped])
+        others = others if fit._transform is None else others.warped
+        mean[dropped], variance[dropped] = others.mean, others.latent_std**2
+        noise[dropped] = others.std**2 - variance[dropped]
+    return fit._in_units_of_y(Prediction(mean, variance, noise))
+
+
+def _group_codes(groups: Any, data: Observations) -> Array:
     """For the rows that count, from a column of X or a label for each given row."""
     if isinstance(groups, str | int):
         return data.rows.X[:, data.table.position(groups, "groups")]
@@ -31,7 +58,7 @@ def group_codes(groups: Any, data: Observations) -> Array:
     return codes
 
 
-def left_out(
+def _left_out(
     factor: Factor, alpha: Array, mean_part: Array, codes: Array | None
 ) -> tuple[Array, Array]:
     """Each row's residual and variance. The variance is infinite if the others say nothing of it.

@@ -40,6 +40,8 @@ class Kernel(Immutable, ABC):
     several_variances: ClassVar[bool] = False
     ignores_inputs: ClassVar[bool] = False
     reads_categories: ClassVar[bool] = False
+    is_even: ClassVar[bool] = False
+    """Whether its variance is the same everywhere, given that its parts' are."""
     distances: ClassVar[tuple[str, ...]] = ("lengthscale", "period", "width")
     """The parameters that are in the units of its columns."""
     is_markov: bool = False
@@ -217,7 +219,7 @@ class Formula(Kernel):
 class Sum(Kernel):
     """The covariance of a sum of independent functions: `a + b`."""
 
-    is_markov = True
+    is_markov = is_even = True
 
     def __init__(self, *terms: Kernel) -> None:
         super().__init__(_flattened(terms, Sum))
@@ -241,7 +243,7 @@ class Sum(Kernel):
 class Product(Kernel):
     """The covariance of a product of independent functions: `a * b`. It has one free variance."""
 
-    is_markov = True
+    is_markov = is_even = True
 
     def __init__(self, *factors: Kernel) -> None:
         super().__init__(_flattened(factors, Product))

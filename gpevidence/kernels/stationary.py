@@ -35,6 +35,7 @@ class Stationary(Formula):
     per_column_names = ("lengthscale",)
     lengthscale: Any
     angle: Any
+    is_even = True
     metric: str | None = None
     smooth: Any = False
     """Set this if the profile's slope is finite at r = 0, to spare some care with close pairs."""

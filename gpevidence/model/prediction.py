@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable, Seed, as_count, as_inputs, as_numbers, as_row_values
+from gpevidence.checks import (
+    Array,
+    Immutable,
+    NumericalError,
+    Seed,
+    as_count,
+    as_inputs,
+    as_numbers,
+    as_row_values,
+)
 
 
-class Distribution(Immutable, ABC):
+class Distribution(Immutable, NumericalError, ABC):
     """What every prediction has: a distribution for each row."""
 
     shape: tuple[int, ...]
@@ -134,6 +143,13 @@ class Prediction(Distribution):
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
         return self._mean + self.std * rng.standard_normal((size, *self.shape))
+
+
+def finite(array: Array) -> Array:
+    if not np.isfinite(array).all():
+        row = np.flatnonzero(~np.isfinite(array))[0]
+        raise NumericalError(f"The prediction overflows at row {row} of X, too far from the data.")
+    return array
 
 
 def _as_probability(value: ArrayLike, name: str) -> Array:

@@ -41,9 +41,9 @@ class Stage(NamedTuple):
         impossible, and a plateau would throw the mean far out.
         """
         ends = np.array(self.warp._extent)
-        image = self.warp.image(ends)
-        chord = np.ptp(image.value) / np.ptp(ends)
-        return ends, image.value, np.exp(image.log_slope).clip(_FLATTEST * chord, chord)
+        value, log_slope, _ = self.warp.image(np.linspace(*self.warp._extent, 24))
+        chord, gentlest = np.ptp(value) / np.ptp(ends), log_slope.reshape(3, -1).min(axis=1)[::2]
+        return ends, value[[0, -1]], np.exp(gentlest).clip(_FLATTEST * chord, chord)
 
     def forward(self, u: Array) -> tuple[Array, Array]:
         if self.warp.domain:
