@@ -60,7 +60,7 @@ def _refuse(bad: Array, name: str, what: str, way_out: str) -> None:
 
 def _require_finite(array: Array, name: str, allow_missing: bool = False) -> None:
     if not np.abs(array).max(initial=0.0) <= LARGEST:
-        way_out = 'Remove those rows or, in building a GP, pass missing="drop".'
+        way_out = 'Remove those rows. A GP can leave them out of its fit, with missing="drop".'
         _refuse(np.isnan(array) & (not allow_missing), name, "missing (NaN)", way_out)
         _refuse(np.isinf(array), name, "infinite", "Remove those rows.")
         _refuse(np.abs(array) > LARGEST, name, "huge", f"Choose units that keep below {LARGEST}.")

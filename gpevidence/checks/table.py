@@ -4,14 +4,21 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gpevidence.checks.arrays import Array, as_inputs, as_numbers, as_queries, column_names
+from gpevidence.checks.arrays import (
+    Array,
+    as_inputs,
+    as_numbers,
+    as_queries,
+    column_names,
+    read_only,
+)
 
 Key = int | str
 _DAY = np.timedelta64(86400, "s")
@@ -26,13 +33,14 @@ class Column(NamedTuple):
     kind: Literal["number", "date", "duration", "category"] = "number"
     levels: tuple[Any, ...] = ()
     origin: Any = None
+    aware: bool = False
 
     @property
     def is_numeric(self) -> bool:
         """True and false will serve as numbers too."""
         return self.kind != "category" or all(isinstance(level, bool) for level in self.levels)
 
-    def encoded(self, values: Array, name: str) -> tuple[Array, "Column"]:
+    def encoded(self, values: Array, marked: bool, name: str) -> tuple[Array, "Column"]:
         """With NaN where one is missing. Unseen categories join the levels."""
         if self.kind == "category":
             places = {level: place for place, level in enumerate(self.levels)}
@@ -40,6 +48,13 @@ class Column(NamedTuple):
                 np.nan if _is_missing(v) else places.setdefault(v, len(places))
                 for v in values.tolist()
             ]
+            spelt = {_spelling(level): level for level in self.levels}
+            for new in list(places)[len(self.levels) :]:
+                if _spelling(new) in spelt:
+                    old = spelt[_spelling(new)]
+                    raise ValueError(
+                        f"{name} has {new!r}, where the model has {old!r}. Convert it."
+                    )
             return np.array(codes, float), self._replace(levels=tuple(places))
         if self.kind == "number":
             return as_numbers(values, name), self
@@ -48,6 +63,11 @@ class Column(NamedTuple):
                 values = values.astype(str).astype("datetime64")
         if values.dtype.kind != "mM"[self.kind == "date"]:
             raise ValueError(f"{name} must hold {self.kind}s, as it did when the model was built.")
+        if self.kind == "date" and marked != self.aware:
+            had = "had a" if self.aware else "had no"
+            raise ValueError(
+                f"{name} {had} time zone when the model was built. Give the same kind."
+            )
         if np.datetime_data(values.dtype)[0] in "YM":
             values = values.astype(f"{values.dtype.kind}8[s]")
         return (values - self.origin if self.kind == "date" else values) / _DAY, self
@@ -74,12 +94,16 @@ class Named(dict[str, Array]):
 
 @dataclass(frozen=True)
 class Table:
-    """X as numbers, and what they stand for. `flat` says that it was given as one bare column."""
+    """X as numbers, and what they stand for. `flat` says that it was given as one bare column.
+
+    `keys` are a frame's labels where they are not all text, and so are not `columns`.
+    """
 
     values: Array
     kinds: tuple[Column, ...]
     columns: tuple[str, ...] = ()
     flat: bool = False
+    keys: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, X: Any, allow_missing: bool = False) -> "Table":
@@ -89,14 +113,18 @@ class Table:
         if each is None:
             array = as_inputs(X, allow_missing=allow_missing)
             return cls(array, (Column(),) * array.shape[1], names, flat)
-        labels = _labels(names, len(each))
+        labels, keys = _labels(names, len(each)), () if names else tuple(getattr(X, "columns", ()))
         kinds = [_kind(*own, label) for own, label in zip(each, labels, strict=True)]
         values = [
-            kind.encoded(own, label)[0]
-            for kind, (own, _), label in zip(kinds, each, labels, strict=True)
+            kind.encoded(*own, label)[0]
+            for kind, own, label in zip(kinds, each, labels, strict=True)
         ]
         return cls(
-            as_inputs(np.transpose(values), allow_missing=allow_missing), tuple(kinds), names, flat
+            as_inputs(np.transpose(values), allow_missing=allow_missing),
+            tuple(kinds),
+            names,
+            flat,
+            keys,
         )
 
     def like(self, X: Any) -> "Table":
@@ -106,6 +134,10 @@ class Table:
             return X
         if self.columns and width > 1 and hasattr(X, "iloc") and X.ndim == 1:
             X = X.to_frame().T.infer_objects()  # one row of a frame
+        if self.keys and (given := list(getattr(X, "columns", self.keys))) != list(self.keys):
+            if missing := [key for key in self.keys if key not in given]:
+                raise ValueError(f"X lacks the columns {missing}, which the model was built on.")
+            X = X[list(self.keys)]
         plain = all(kind.kind == "number" for kind in self.kinds)
         names, _, each = (
             ((), False, None)
@@ -113,24 +145,22 @@ class Table:
             else _split(X, self.columns, not plain)
         )
         if each is None:
-            return Table(
-                as_queries(X, width, self.columns or None), self.kinds, self.columns, self.flat
-            )
+            return self.with_values(as_queries(X, width, self.columns or None))
         if len(each) != width:
             raise ValueError(f"X has {len(each)} columns, but the model was built on {width}.")
         triples = zip(self.kinds, each, _labels(names, width), strict=True)
         values, kinds = zip(
-            *(kind.encoded(own, label) for kind, (own, _), label in triples), strict=True
+            *(kind.encoded(*own, label) for kind, own, label in triples), strict=True
         )
-        return Table(as_queries(np.transpose(values), width), kinds, self.columns, self.flat)
+        return replace(self, values=as_queries(np.transpose(values), width), kinds=kinds)
 
     def with_values(self, values: Array) -> "Table":
-        return Table(values, self.kinds, self.columns, self.flat)
+        return replace(self, values=values)
 
     def position(self, key: Key, asker: object) -> int:
         width = len(self.kinds)
-        if isinstance(key, str) and key in self.columns:
-            return self.columns.index(key)
+        if key in (self.columns or self.keys):
+            return (self.columns or self.keys).index(key)
         if isinstance(key, Integral) and -width <= int(key) < width:
             return int(key) % width
         known = f"the columns {list(self.columns)}" if self.columns else f"columns 0 to {width - 1}"
@@ -144,12 +174,17 @@ class Table:
         each = [
             kind.decoded(column) for kind, column in zip(self.kinds, self.values.T, strict=True)
         ]
+        each = [read_only(np.array(column)) for column in each]
         if self.flat:
             return each[0]
         if self.columns:
             return Named(zip(self.columns, each, strict=True))
         plain = all(kind.kind == "number" for kind in self.kinds)
-        return self.values if plain else np.array([own.tolist() for own in each], object).T
+        return (
+            read_only(self.values.copy())
+            if plain
+            else np.array([own.tolist() for own in each], object).T
+        )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return self.values
@@ -159,6 +194,10 @@ def _labels(names: Sequence[str], width: int) -> list[str]:
     return [f"X[{name!r}]" for name in names] or [f"Column {index} of X" for index in range(width)]
 
 
+def _spelling(level: Any) -> str:
+    return str(level).lower().removesuffix(".0")
+
+
 def _is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType") or value != value
 
@@ -166,20 +205,27 @@ def _is_missing(value: Any) -> bool:
 def _split(
     X: Any, wanted: tuple[str, ...] = (), always: bool = False
 ) -> tuple[tuple[str, ...], bool, list[tuple[Array, bool]] | None]:
-    """The names, whether X is flat, and each column with whether it is declared a category.
+    """The names, whether X is flat, and each column with whether it is marked: declared a
+    category, or aware of its time zone.
 
     There are no columns if it is all plain numbers, unless `always`.
     """
+    if hasattr(X, "collect"):
+        raise TypeError("X is lazy. Pass X.collect().")
+    if isinstance(X, dict):
+        raise TypeError("X is a dict. Make a data frame of it.")
     if is_frame(X):
         import narwhals.stable.v2 as nw
 
         data = nw.from_native(X, eager_only=True, allow_series=True)
         if isinstance(data, nw.Series):
+            if wanted and isinstance(data.name, str) and data.name not in ("", *wanted):
+                raise ValueError(f"X is {data.name!r}, but the model was built on {list(wanted)}.")
             names, series = (data.name,) * (isinstance(data.name, str) and bool(data.name)), [data]
         else:
             names = column_names(X) or ()
             if wanted and names and (missing := [name for name in wanted if name not in names]):
-                raise ValueError(f"X lacks the columns {missing}, which the model uses. Add them.")
+                raise ValueError(f"X lacks the columns {missing}, which the model was built on.")
             names = names and (wanted or names)
             series = [data.get_column(name) for name in names or data.columns]
         return (
@@ -192,7 +238,7 @@ def _split(
         return column_names(X) or (), array.ndim == 1, None
     array = array.reshape(1, -1) if array.ndim < 2 and len(wanted) > 1 else np.atleast_1d(array)
     columns = array.reshape(len(array), -1).T
-    return (), array.ndim == 1, [(_narrowed(column), False) for column in columns]
+    return (), array.ndim == 1, [(_narrowed(column), _is_aware(column)) for column in columns]
 
 
 def _as_array(X: Any) -> Array:
@@ -214,15 +260,15 @@ def is_frame(X: Any) -> bool:
 
 def _from_series(series: Any, nw: Any) -> tuple[Array, bool]:
     dtype = series.dtype
-    if dtype == nw.Datetime and dtype.time_zone:
+    if aware := bool(dtype == nw.Datetime and dtype.time_zone):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_numeric():
         return series.cast(nw.Float64).to_numpy().astype(float), False
     if dtype in (nw.Datetime, nw.Duration):
-        return series.to_numpy(), False
+        return series.to_numpy(), aware
     values = np.fromiter(series.to_list(), object, len(series))
     declared = dtype in (nw.Categorical, nw.Enum)
-    return values if declared else _narrowed(values), declared
+    return values if declared else _narrowed(values), declared or _is_aware(values)
 
 
 def _narrowed(values: Array) -> Array:
@@ -248,6 +294,10 @@ def _narrowed(values: Array) -> Array:
     )
 
 
+def _is_aware(values: Array) -> bool:
+    return values.dtype == object and any(isinstance(v, datetime) and v.tzinfo for v in values)
+
+
 def _naive(moment: Any) -> Any:
     moment = moment.to_timestamp() if hasattr(moment, "to_timestamp") else moment
     aware = isinstance(moment, datetime) and moment.tzinfo
@@ -256,9 +306,10 @@ def _naive(moment: Any) -> Any:
 
 def _kind(values: Array, declared: bool, name: str) -> Column:
     if values.dtype.kind == "M":
-        known = values[~np.isnat(values)]
+        aware, known = declared, values[~np.isnat(values)]
         return Column(
             "date",
+            aware=aware,
             origin=known.min().astype("datetime64[D]") if len(known) else np.datetime64(0, "D"),
         )
     if values.dtype != object:
@@ -270,6 +321,10 @@ def _kind(values: Array, declared: bool, name: str) -> Column:
         raise ValueError(f"{name} holds lists or the like. Give each entry a column.") from None
     if all(isinstance(level, bool) for level in levels):
         return Column("category", (False, True))
+    if any(isinstance(level, time) for level in levels):
+        raise ValueError(
+            f"{name} holds times of day. Give hours as numbers, or join them to dates."
+        )
     if not declared:
         _refuse_false_categories(present, levels, name)
     return Column(

@@ -21,9 +21,17 @@ def _terms(fit: "GPFit") -> dict[str, int | None]:
     return {binding.label(n): p if is_sum else None for n, p in nodes if n.parameter_names}
 
 
+def _is_inside_a_product(fit: "GPFit", name: str) -> bool:
+    inner = (node for node in fit.kernel.walk() if isinstance(node, Sum) and node is not fit.kernel)
+    leaves = (leaf for node in inner for leaf in node.walk() if leaf.parameter_names)
+    return any(fit.model._binding.label(leaf) == name for leaf in leaves)
+
+
 def predict_component(fit: "GPFit", X: Array, name: str) -> Prediction:
     functions, terms = [f.label for f in fit.model._structure.functions], _terms(fit)
     as_choice(name, "component", (*terms, *functions, "mean"))
+    if name in terms and _is_inside_a_product(fit, name):
+        raise ValueError(f"{name!r} is in a sum that is multiplied by a kernel. Multiply it out.")
     with np.errstate(all="ignore"):
         if name in functions:
             return Prediction(fit._functions(X, name), np.zeros(len(X)), 0.0)

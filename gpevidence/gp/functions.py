@@ -1,7 +1,8 @@
-"""A user's mean functions on some rows: their values, derivatives, and a scan for their peaks."""
+"""A user's mean functions on some rows: their values and derivatives."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -13,7 +14,6 @@ from gpevidence.parameters import Layout, Request, Slot
 from gpevidence.parameters.named import named_requests
 
 _STEP = 3e-7
-_MOST_DRAWS, _MOST_WORK, _FINALISTS, _REFINED = 30_000, 2e7, 6, 48
 
 
 def labelled(means: Sequence[Mean]) -> dict[str, Mean]:
@@ -34,16 +34,18 @@ class Function(NamedTuple):
     label: str
     mean: Mean
     layout: Layout
+    shears: tuple[tuple[int, int, float, float], ...] = ()
 
     @property
     def slots(self) -> dict[str, Slot]:
         return {key: self.layout[f"{self.label}.{key}"] for key in self.mean.parameters}
 
-    def _arguments(self, values: Array) -> dict[str, Any]:
+    def arguments(self, values: Array) -> dict[str, Any]:
+        values = self.stated(values)
         return {key: slot.read(values) for key, slot in self.slots.items()}
 
     def at(self, X: Any, rows: int, values: Array) -> Array:
-        return self._checked(X, rows, self._arguments(values.copy()))
+        return self._checked(X, rows, self.arguments(values))
 
     def _checked(self, X: Any, rows: int, arguments: dict[str, Any]) -> Array:
         try:
@@ -62,14 +64,14 @@ class Function(NamedTuple):
 
     def partials(self, X: Any, rows: int, values: Array) -> Iterator[tuple[int, Array]]:
         """Each free entry, and the derivative in it: the user's, or else by differences."""
-        layout, gradient = self.layout, self.mean.gradient
-        given = None if gradient is None else gradient(X, **self._arguments(values.copy()))
+        layout, gradient = self.layout, None if self.shears else self.mean.gradient
+        given = None if gradient is None else gradient(X, **self.arguments(values))
         for key, slot in self.slots.items():
             for own, entry in enumerate(
                 () if slot.parameter.fixed else range(layout.size)[slot.where]
             ):
                 if given is None:
-                    yield entry, self._difference(X, rows, values, key, entry)
+                    yield entry, self._difference(X, rows, values, entry)
                 elif key not in given:
                     raise ValueError(
                         f"{self.label}'s gradient gave no {key!r}. Return each by name."
@@ -78,96 +80,62 @@ class Function(NamedTuple):
                     slopes = np.broadcast_to(given[key], (rows, *slot.shape))
                     yield entry, slopes.reshape(rows, -1)[:, own]
 
-    def _difference(self, X: Any, rows: int, values: Array, key: str, entry: int) -> Array:
+    def _difference(self, X: Any, rows: int, values: Array, entry: int) -> Array:
+        """Central, or one-sided at a limit. The step shrinks until the function hardly changes."""
         layout, value = self.layout, values[entry]
         span = layout.span_high[entry] - layout.span_low[entry]
-        size = value if layout.positive[entry] else np.clip(abs(value), 0.1 * span, span)
-        step = max(_STEP * size, 1e-13 * abs(value))
-        ends = (
-            min(value + step, max(layout.high[entry], value)),
-            max(value - step, min(layout.low[entry], value)),
-        )
-        results = []
-        for end in ends:
-            moved = values.copy()
-            moved[entry] = end
-            arguments = self._arguments(values.copy()) | {key: self.slots[key].read(moved)}
-            results.append(self._checked(X, rows, arguments))
-        return (results[0] - results[1]) / (ends[0] - ends[1])
+        step = _STEP * (value if layout.positive[entry] else np.clip(abs(value), 0.1 * span, span))
+        for _ in range(3):
+            step, ends = max(step, 1e-13 * abs(value)), np.array([values, values])
+            ends[:, entry] = np.clip(
+                value + np.array([step, -step]),
+                min(layout.low[entry], value),
+                max(layout.high[entry], value),
+            )
+            above, below = (self.at(X, rows, end) for end in ends)
+            change = np.abs(above - below).max() / (np.abs(above).max() or np.inf)
+            if change < 1e-3:
+                break
+            step *= 1e-4 / change
+        return (above - below) / (ends[0, entry] - ends[1, entry])
 
-    @property
-    def scanned(self) -> list[Slot]:
-        """Its parameters whose whole range the user has stated."""
-        slots = (slot for slot in self.slots.values() if not slot.parameter.fixed)
-        return [
-            slot
-            for slot in slots
-            if slot.parameter.prior is not None
-            or slot.guide.circle
-            or np.isfinite(np.subtract(*slot.parameter.bounds)).all()
-        ]
+    def _sheared(self, values: Array, way: int) -> Array:
+        values = values.copy()
+        for angle, entry, rate, power in self.shears:
+            values[..., angle] += way * rate * values[..., entry] ** power
+        return values
 
-    def scan(
-        self,
-        X: Any,
-        residual: Array,
-        solve: Callable[[Array], Array],
-        best: Array,
-        rng: np.random.Generator,
-    ) -> list[Array]:
-        """Starts at which it would best explain what the other terms leave, with K held.
+    def stated(self, values: Array) -> Array:
+        """From angles that are measured in the middle of the data, to the user's own."""
+        return self._sheared(values, -1)
 
-        Draws compete by shape alone, at any size, which spares them from guessing an amplitude.
-        Each finalist then has its parameters redrawn one at a time.
+    def centred(self, values: Array) -> Array:
+        return self._sheared(values, 1)
+
+    def with_shears(self, X: Any, rows: int) -> "Function":
+        """The same, but taking its angles from the middle of the data.
+
+        Where time starts far away, as Julian dates do, a period moves the function just as a phase
+        does, and their peak is a ridge that winds round the circle. A shear undoes that, and
+        leaves a uniform prior as it was.
         """
-        rows = len(residual)
-        pull = solve((residual + self.at(X, rows, best))[:, None])[:, 0]
-
-        def products(trials: Array) -> Array:
-            """fᵀK⁻¹r and fᵀK⁻¹f."""
-            result, slots = np.empty((2, len(trials))), self.slots.items()
-            for some in np.array_split(np.arange(len(trials)), 1 + len(trials) * rows // 500_000):
-                shapes = np.empty((len(some), rows))
-                for shape, trial in zip(shapes, trials[some], strict=True):
-                    try:
-                        shape[:] = np.ravel(
-                            self.mean.function(X, **{k: s.read(trial) for k, s in slots})
-                        )
-                    except ArithmeticError:
-                        shape[:] = 0
-                np.nan_to_num(shapes, copy=False, posinf=0, neginf=0)
-                result[:, some] = (
-                    np.einsum("ij,j", shapes, pull),
-                    np.einsum("ij,ji->i", shapes, solve(shapes.T)),
-                )
-            return result
-
-        trials = self._drawn(
-            best, self.scanned, int(np.clip(_MOST_WORK / rows, 100, _MOST_DRAWS)), rng
-        )
-        along, size = products(trials)
-        finalists = trials[np.argsort(-np.nan_to_num(along * np.abs(along) / size))[:_FINALISTS]]
-        for finalist in finalists:
-            for slot in self.scanned:
-                trials = np.vstack([finalist, self._drawn(finalist, [slot], _REFINED, rng)])
-                along, size = products(trials)
-                finalist[:] = trials[np.nan_to_num(along - size / 2, nan=-np.inf).argmax()]
-        return list(finalists)
-
-    def _drawn(
-        self, values: Array, slots: list[Slot], count: int, rng: np.random.Generator
-    ) -> Array:
-        trials = np.tile(values, (count, 1))
-        for slot in slots:
-            levels, (low, high) = rng.random((count, *slot.shape)), slot.guide.span
-            if slot.parameter.prior is not None:
-                drawn = slot.parameter.prior.ppf(levels)
-            elif np.all(low > 0) and np.all(high > 10 * low):
-                drawn = low * (high / low) ** levels
-            else:
-                drawn = low + (high - low) * levels
-            trials[:, slot.where] = drawn.reshape(count, -1)
-        return trials.clip(self.layout.low, self.layout.high)
+        own = [slot for slot in self.slots.values() if not (slot.shape or slot.parameter.fixed)]
+        angles = [slot.where.start for slot in own if slot.guide.circle and slot.plain]
+        others = [slot.where.start for slot in own if not slot.guide.circle]
+        shears = []
+        for entry in others if angles else ():
+            here, there = self.layout.start, self.layout.start.copy()
+            there[entry] *= 1.5
+            with suppress(NumericalError), np.errstate(all="ignore"):
+                near, far = (dict(self.partials(X, rows, values)) for values in (here, there))
+                likeness = {a: np.corrcoef(near[a], near[entry])[0, 1] ** 2 for a in angles}
+                angle = max(angles, key=likeness.__getitem__)
+                first, second = (d[entry] @ d[angle] / (d[angle] @ d[angle]) for d in (near, far))
+                power = 1 + np.log(second / first) / np.log(1.5)
+                if likeness[angle] > 0.6 and abs(abs(power) - 1) < 0.6:  # a frequency, or a period
+                    power = np.sign(power)
+                    shears.append((angle, entry, first * here[entry] ** (1 - power) * power, power))
+        return self._replace(shears=tuple(shears))
 
 
 def exchanged(functions: Sequence[Function], values: Array) -> list[Array]:

@@ -34,12 +34,14 @@ class GPIntegrand(Integrand):
         self._mean_prior = level_prior(rows.y, widen)
         kernel = model._binding.kernel
         solver = choose_solver(model._solver_name, rows.X, kernel, many_calls=True)
-        structure = model._structure._replace(solver=solver)
+        self._structure = structure = model._structure._replace(solver=solver).centred()
         prepared = solver.prepare(rows.X, structure.kernel_at(model._layout.start))
         likelihood = partial(
             MarginalLikelihood, structure, rows, solve_mean=True, mean_prior=self._mean_prior
         )
         self._exact = likelihood(prepared.factor)
+        plain = structure._replace(functions=model._structure.functions)
+        self._as_stated = MarginalLikelihood(plain, rows, prepared.factor, **likelihood.keywords)
         super().__init__(model._layout, likelihood(prepared.trial), widen)
         self.rows = len(rows.y)
         cost = 1e3 * self.rows if solver.linear else self.rows**2.5
@@ -65,11 +67,14 @@ class GPIntegrand(Integrand):
             return "the data are so nearly noise-free that jitter against rounding error decides it"
         return super().doubt(sampled, log_matters)
 
+    def sampled(self, full: Array) -> Array:
+        return super().sampled(self._structure.turned(full, to_centre=True))
+
     def hints(self, rng: np.random.Generator) -> Array:
         starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)
         fit = self._model.fit(seed=rng, progress=False)
         self.own_calls += fit._search.evaluations if fit._search else 1
-        return np.vstack([*exchanged(self._model._structure.functions, fit._values), starts])
+        return np.vstack([*exchanged(self._structure.functions, fit._values), starts])
 
     def draws(self, sampled: Array, rng: np.random.Generator) -> Array:
         full, likelihood = self.full(sampled), self._exact
@@ -85,11 +90,9 @@ class GPIntegrand(Integrand):
                     + errors @ likelihood.trend.to_natural.T
                 )
                 full[np.ix_(rows, likelihood.solved)] = means
-        return full
+        return self._structure.turned(full, to_centre=False)
 
     def predict(self, sampled: Array, X: Any, **options: Any) -> list[Distribution]:
-        fits = (
-            GPFit(self._model, self._exact, values, None, drawn=True)
-            for values in self.full(sampled)
-        )
+        stated = self._structure.turned(self.full(sampled), to_centre=False)
+        fits = (GPFit(self._model, self._as_stated, values, None, drawn=True) for values in stated)
         return [fit.predict(X, **options) for fit in fits]

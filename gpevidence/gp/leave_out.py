@@ -46,8 +46,10 @@ def leave_out(fit: "GPFit", groups: Any) -> Distribution:
 
 def _group_codes(groups: Any, data: Observations) -> Array:
     """For the rows that count, from a column of X or a label for each given row."""
-    if isinstance(groups, str | int):
-        return data.rows.X[:, data.table.position(groups, "groups")]
+    if isinstance(groups, str | int | np.integer):
+        return data.rows.X[
+            :, data.table.position(groups if isinstance(groups, str) else int(groups), "groups")
+        ]
     labels = np.asarray(groups)
     if labels.shape != data.place.shape:
         raise ValueError(f"groups has shape {labels.shape}. Name a column, or label each row.")

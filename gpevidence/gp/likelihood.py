@@ -55,6 +55,17 @@ class Structure(NamedTuple):
     restricted: bool
     table: Table
 
+    def centred(self) -> "Structure":
+        """With the functions' angles measured in the middle of the data."""
+        raw, rows = self.table.raw() if self.functions else None, len(self.table.values)
+        return self._replace(functions=[f.with_shears(raw, rows) for f in self.functions])
+
+    def turned(self, values: Array, to_centre: bool) -> Array:
+        """Between those angles and the user's."""
+        for function in self.functions:
+            values = function.centred(values) if to_centre else function.stated(values)
+        return self.layout.wrapped(values) if self.functions else values
+
 
 @dataclass
 class Solution(Generic[F]):

@@ -91,9 +91,22 @@ class GP(Model[GPFit]):
         if structure.warps is not None:
             structure.warps.check(data.given.y, data.place >= 0)
             structure = structure._replace(warps=structure.warps.frozen(self._data.rows.y))
-        for name in ("kernel", "_binding", "_mean_fits_alone", "_layout", "_solver_name"):
+        for name in ("kernel", "_binding", "_layout", "_solver_name"):
             setattr(model, name, getattr(self, name))
-        model._take(data, structure._replace(table=data.table))
+        model._take(data, structure._replace(table=data.table.with_values(data.rows.X)))
+        missed = (
+            np.abs(model._at_best_mean.trend.residual).max() > 1e-14 * np.abs(data.rows.y).max()
+        )
+        model._mean_fits_alone = self._mean_fits_alone and not missed
+        collapsed = (
+            self._at_best_mean.trend.has_spare_rows
+            and self._layout["noise"].read(self._layout.start).any()
+        )
+        if self._mean_fits_alone and missed and collapsed:
+            raise ValueError(
+                "The mean alone fitted the earlier rows, so nothing was learnt of the kernel or "
+                "the noise. Build a GP on all the rows, and fit that."
+            )
         return model
 
     def _likelihood(self, given: Array) -> MarginalLikelihood[Factor]:

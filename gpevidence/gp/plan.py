@@ -14,6 +14,7 @@ from gpevidence.gp import rivals
 from gpevidence.gp.functions import Function
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
+from gpevidence.gp.scan import is_wide
 from gpevidence.gp.subsamples import GROWTH, series_subsamples, subsample
 from gpevidence.kernels import Spherical, Stationary
 from gpevidence.kernels.binding import Binding
@@ -47,6 +48,19 @@ def _scan(function: Function, rng: np.random.Generator, own: Any, best: Array) -
 
 
 def plan_search(
+    structure: Structure, binding: Binding, rows: Rows, mode: Mode, rng: np.random.Generator
+) -> Plan:
+    """A search goes by angles measured in the middle of the data, and ends in the user's."""
+    centred = structure.centred() if mode == "search" else structure
+    plan = _plan(centred, binding, rows, mode, rng)
+    if not any(function.shears for function in centred.functions):
+        return plan
+    last = _plan(structure, binding, rows, "local", rng).rungs[0]
+    last = last._replace(repair=partial(centred.turned, to_centre=False))
+    return plan._replace(rungs=[*plan.rungs, last])
+
+
+def _plan(
     structure: Structure, binding: Binding, rows: Rows, mode: Mode, rng: np.random.Generator
 ) -> Plan:
     n, layout, plain = len(rows.y), structure.layout, is_plain(binding) and not structure.functions
@@ -118,7 +132,7 @@ def plan_search(
         starts = 1 if plain else 2
     rungs.append(Rung(exact, n, starts if plain or rungs else 2 * starts, at_the_end))
     # Each scan sees what the others leave, so several functions go round twice.
-    wide = [function for function in structure.functions if function.scanned]
+    wide = [function for function in structure.functions if is_wide(function)]
     for function in wide * min(len(wide), 2):
         scan = partial(_scan, function, rng)
         rungs.append(Rung(exact, n, 2, scan))

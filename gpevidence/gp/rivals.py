@@ -12,6 +12,7 @@ from gpevidence.checks import Array, NumericalError
 from gpevidence.gp.functions import Function
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
+from gpevidence.gp.scan import Scan
 from gpevidence.kernels import Stationary, Sum
 from gpevidence.kernels.binding import Binding
 from gpevidence.kernels.survey import standardised
@@ -143,9 +144,9 @@ def scanned(
     """Starts from a scan of one mean function over the whole of its priors."""
     with suppress(NumericalError), np.errstate(all="ignore"):
         solution = likelihood.solve(best)
-        return function.scan(
-            likelihood.raw, solution.residual[:, 0], solution.factor.solve, best, rng
-        )
+        return Scan(
+            function, likelihood.raw, solution.residual[:, 0], solution.factor.solve, best
+        ).starts(rng)
     return []
 
 

@@ -16,7 +16,7 @@ from gpevidence.kernels import Kernel, White
 from gpevidence.kernels.base import check_is_kernel
 from gpevidence.kernels.binding import Binding, KernelMap
 from gpevidence.kernels.columns import default_kernel
-from gpevidence.parameters import Layout, Slot
+from gpevidence.parameters import Layout, Slot, given_value
 from gpevidence.parameters.defaults import level_prior, y_spread
 from gpevidence.solvers import choose_solver
 from gpevidence.warps.chain import Chain, WarpOption
@@ -65,10 +65,13 @@ def specify(
     no_residual = bool(spread <= 1e-15 * np.abs(rows.y).max())
     fits_alone = no_residual and mean.constant is None and not (functions or data.noise_floor)
     if no_residual:
-        spread = typical * (1e-8 if fits_alone and trend.has_spare_rows else 1)
+        # With no noise, a few level rows are a plateau, and say nothing of anywhere else.
+        noisy = given_value(noise) is None or np.any(given_value(noise))
+        spread = typical * (1e-8 if fits_alone and trend.has_spare_rows and noisy else 1)
     binding = Binding(kernel, table, trend.residual, spread**2, typical**2, covariates)
     mean_requests = trend.requests(mean.constant, spread, level_prior(rows.y))
-    if taken := {r.name for r in binding.requests} & {r.name for r in own_requests}:
+    theirs = {*functions, *(r.name.partition(".")[0] for r in own_requests)}
+    if taken := {r.name.partition(".")[0] for r in binding.requests} & theirs:
         raise ValueError(f"The name {taken.pop()!r} is used twice. Give the kernel another.")
     layout = Layout(
         [

@@ -194,6 +194,9 @@ def _located(node: Kernel, table: Table, positions: Iterator[int]) -> Kernel:
                     f"{node} needs numbers, but column {table.label(index)!r} holds categories. "
                     "Give it to a Categorical kernel."
                 )
+    first = table.label(0 if indices is None else indices[0])
+    if getattr(node, "metric", None) == "lonlat" and str(first).lower().startswith("lat"):
+        raise ValueError(f"{node} has {first!r} first. Give columns=[longitude, latitude].")
     node.check_width(X.shape[1] if indices is None else len(indices))
     parts = tuple(_located(part, table, positions) for part in node.parts)
     node = node._replace(parts=parts, _indices=indices, _position=next(positions))

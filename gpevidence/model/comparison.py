@@ -75,8 +75,8 @@ def _require_alike(models: Mapping[str, "Model[Any]"]) -> None:
         if model.kind == "restricted":
             raise ValueError(
                 f"{name!r} has a restricted likelihood, which is not a probability of the "
-                "observations. Build it with the ordinary one: for a state-space model, give an "
-                "initial_covariance and no diffuse states."
+                "observations. Build it with the ordinary one: leave reml off or, for a "
+                "state-space model, give an initial_covariance and no diffuse states."
             )
     known = {name: model._fingerprint for name, model in models.items() if model._fingerprint}
     for (first, a), (second, b) in combinations(known.items(), 2):

@@ -83,6 +83,8 @@ class Evidence(Immutable):
             estimate = outcome.estimate
             some = integrand.space.values(estimate.sample.equalised(_CHECKED_DRAWS, rng).points)
             doubt = estimate.doubt
+            if outcome.method in _WORK_TO_TOLERANCE and estimate.error > max(5 * tolerance, 0.25):
+                doubt = doubt or "max_calls ran out while the error was still large"
             if np.isfinite(estimate.log_evidence):
                 matters = estimate.log_evidence + np.log(max(estimate.error / 2, 1e-4))
                 doubt = doubt or integrand.doubt(some, matters)

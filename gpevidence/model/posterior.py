@@ -37,15 +37,16 @@ class Posterior:
     def hints(self, rng: np.random.Generator) -> Array:
         """A hint on or beyond an edge of the prior is brought inside it. An angle's peak may lie
         across the cut in its circle, so the far side of the cut is hinted too."""
-        layout, hints = self._integrand.layout, self._integrand.hints(rng)
-        for slot in (slot for slot in layout.slots if slot.guide.circle and slot.plain):
-            for entry in range(layout.size)[slot.where]:
-                share = hints[:, entry] / slot.guide.circle % 1
+        integrand = self._integrand
+        hints = integrand.sampled(integrand.hints(rng))
+        for slot in (slot for slot in integrand.layout.slots if slot.guide.circle and slot.plain):
+            for own in np.searchsorted(integrand.entries, range(integrand.layout.size)[slot.where]):
+                share = hints[:, own] / slot.guide.circle % 1
                 near = np.abs(share - 0.5) > 0.4
                 across = hints[near]
-                across[:, entry] = np.where(share[near] < 0.5, 0.995, 0.005) * slot.guide.circle
+                across[:, own] = np.where(share[near] < 0.5, 0.995, 0.005) * slot.guide.circle
                 hints = np.vstack([hints, across[:32]])
-        return self._space.points(self._integrand.sampled(hints)).clip(-8, 8)
+        return self._space.points(hints).clip(-8, 8)
 
     def log_prior(self, points: Array) -> Array:
         return self._space.log_terms(points)[1].sum(axis=1)

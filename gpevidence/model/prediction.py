@@ -71,13 +71,13 @@ class Distribution(Immutable, NumericalError, ABC):
         return self.quantile(tail, latent=latent), self.quantile(1 - tail, latent=latent)
 
     def log_density(self, y: ArrayLike) -> Array:
-        """The log density of each row's observation."""
+        """The log density of each row's observation, or NaN where it is missing."""
         if len(self.shape) == 1:
-            y = as_row_values(y, "y", len(self), signed=True)
-        elif (y := as_inputs(y, "y")).shape != self.shape:
+            y = as_row_values(y, "y", len(self), signed=True, allow_missing=True)
+        elif (y := as_inputs(y, "y", allow_missing=True)).shape != self.shape:
             raise ValueError(f"y has shape {y.shape}. Give it the mean's, {self.shape}.")
         with np.errstate(all="ignore"):
-            return self._log_density(y, latent=False)
+            return np.where(np.isnan(y), np.nan, self._log_density(y, latent=False))
 
     def sample(self, size: int = 1, *, seed: Seed = 0) -> Array:
         """New observations, of shape (size, rows). Each row is drawn independently."""

@@ -149,7 +149,7 @@ class Layout:
         vector = vector.copy()
         for slot in self.slots:
             if slot.guide.circle and slot.plain:
-                vector[slot.where] %= slot.guide.circle
+                vector[..., slot.where] %= slot.guide.circle
         return vector
 
     def unpack(self, vector: Array, *, free_only: bool = False) -> dict[str, Any]:

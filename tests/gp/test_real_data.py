@@ -194,10 +194,15 @@ def test_dates_are_days_in_any_form(form):
     expected = GP(days, y, k.SHO(0.75)).condition().predict(days).mean
     for period in (timedelta(hours=18), np.timedelta64(18, "h"), pd.Timedelta("18h")):
         fit = GP(FORMS[form](), y, k.SHO(period)).condition()
-        assert_allclose(fit.predict(STAMPS).mean, expected)
         assert_allclose(fit.predict(FORMS[form]()).mean, expected)
     assert "days since 2020-03-28" in str(fit)
-    assert len(fit.predict(datetime(2021, 1, 1))) == len(fit.predict("2021-01-01")) == 1
+    if form in ("aware objects", "pandas", "polars"):
+        assert_allclose(fit.predict(FORMS["polars"]()).mean, expected)
+        with pytest.raises(ValueError, match="had a time zone"):
+            fit.predict(STAMPS)
+    else:
+        assert_allclose(fit.predict(STAMPS).mean, expected)
+        assert fit.predict(datetime(2020, 4, 1)).mean == fit.predict("2020-04-01").mean
 
 
 def test_nanoseconds_are_told_apart():
@@ -248,6 +253,15 @@ def test_experts_take_dates_but_not_categories():
         (lambda: compare({"a": GP(t, y, reml=True)}), "restricted"),
         (lambda: GP(t, y, mean=Mean(lambda t: t[:3])), "one number a row"),
         (lambda: GP(FRAME, y, solver="statespace"), "Categorical"),
+        (lambda: GP(FRAME.t, y).condition().predict(FRAME.z), "X is 'z'"),
+        (
+            lambda: GP(pd.Series(pd.Categorical(["0", "1"] * 20)), y).condition().predict([1]),
+            "has '1'",
+        ),
+        (lambda: GP(t, y, 2 * (k.RBF() + k.SHO())).condition().predict(t, component="sho"), "out"),
+        (lambda: GP(pd.DataFrame({"lat": t, "lon": t}), y, k.RBF(metric="lonlat")), "'lat' first"),
+        (lambda: GP(t, y, mean=Mean(lambda t: np.negative(t, out=t))), "read-only"),
+        (lambda: GP([0, 1, 2], [1, 1, 1]).fit().update(3, 5), "nothing was learnt"),
         (lambda: GP(t, y, k.RBF(metric="rotated")), "two columns"),
         (lambda: GP(np.c_[t, 100 + t], y, k.RBF(metric="lonlat")), "latitude"),
         (lambda: GP(t, y, k.RBF(Parameter(circular=True))), "cannot be circular"),
@@ -256,3 +270,57 @@ def test_experts_take_dates_but_not_categories():
 def test_refusals(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_labels_that_are_not_text_are_matched_too():
+    X = pd.DataFrame({1: t, 0: FRAME.z})
+    fit = GP(X, y, mean=LinearMean(0)).fit()
+    assert fit.parameters["mean.slope"] == pytest.approx(0.5, abs=0.1)
+    assert_allclose(fit.predict(X[[0, 1]]).mean, fit.predict(X).mean)
+
+
+def test_a_surrogate_that_starts_on_a_plateau_stays_unsure():
+    fit = GP([0, 0.1, 0.2], [0, 0, 0], noise=0).fit()
+    grown = fit.update([0.5, 0.9], [1, 3])
+    assert min(fit.predict(5).std, grown.predict(5).std) > 0.5
+    assert "mean alone" not in str(grown)
+
+
+def wave(t, period, size, phase):
+    return size * np.sin(2 * np.pi * t / period + phase)
+
+
+def wide_wave():
+    period, size = (Parameter(prior=stats.loguniform(*ends)) for ends in ((2, 500), (0.3, 30)))
+    return Mean(wave, period=period, size=size, phase=Parameter(circular=True))
+
+
+def test_julian_dates_change_neither_fit_nor_evidence():
+    rng = np.random.default_rng(0)
+    t = rng.uniform(-300, 300, 70)
+    y = wave(t, 11.3, 5, 1) + wave(t, 87, 3, 2) + rng.normal(size=70)
+    near, far = (
+        GP(t + shift, y, k.Constant(), mean=wide_wave() + wide_wave(), noise=0, y_error=1)
+        for shift in (0, 2459000)
+    )
+    fit, results = far.fit(), (near.evidence(), far.evidence())
+    assert fit.converged and fit.energy == pytest.approx(near.fit().energy, abs=0.01)
+    assert all(result.reliable for result in results)
+    assert abs(results[0].log_evidence - results[1].log_evidence) < 3 * np.hypot(
+        *(r.error for r in results)
+    )
+    draw = {name: values[0, 0] for name, values in results[1].draws.items()}
+    assert far.energy(draw) < fit.energy + 15
+    assert np.std(results[1].predict(t + 2459000, draws=20).mean - y) < 1.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_scan_finds_a_narrow_peak_and_needs_no_priors(seed):
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(0, 5000, 70)
+    y = wave(t, 3.52, 5, seed) + rng.normal(size=70)
+    plain = Mean(wave, period=Parameter(bounds=(0.2, 50)), size=1.0, phase=0.0)
+    for unit, mean in ((1, wide_wave()), (0.1, plain)):
+        assert GP(t * unit, y, mean=mean).fit().parameters["wave.period"] == pytest.approx(
+            3.52 * unit, rel=1e-3
+        )
