@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from gpevidence.checks import Array, as_inputs, as_numbers, column_names
-from gpevidence.checks.table import is_frame
+from gpevidence.checks.frames import is_frame
 
 
 class Regressor(RegressorMixin, BaseEstimator):

@@ -107,9 +107,8 @@ def _plan(
 
     clusters, exact = 1, partial(likelihood, rows, 1)
     if mode != "search":
-        return Plan(
-            [Rung(exact, n, 1, at_the_end) if mode == "warm" else Rung(exact, n, 1)], tolerance
-        )
+        only = Rung(exact, n, 1, at_the_end) if mode == "warm" else Rung(exact, n, 1)
+        return Plan([only], tolerance)
 
     kernel_values = int(layout.free.sum()) - len(structure.mean_entries)
     starts = 2 if plain else min(4 + kernel_values // 2, 12)

@@ -277,6 +277,9 @@ def test_labels_that_are_not_text_are_matched_too():
     fit = GP(X, y, mean=LinearMean(0)).fit()
     assert fit.parameters["mean.slope"] == pytest.approx(0.5, abs=0.1)
     assert_allclose(fit.predict(X[[0, 1]]).mean, fit.predict(X).mean)
+    mixed = GP(pd.DataFrame({1: t, 0: FRAME.site}), y).condition()
+    assert mixed.log_likelihood == GP(FRAME[["t", "site"]], y).condition().log_likelihood
+    assert len(mixed.predict([2.0, "a"])) == 1
 
 
 def test_a_surrogate_that_starts_on_a_plateau_stays_unsure():

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -21,7 +20,6 @@ from gpevidence.model import (
     Fingerprint,
     Fit,
     Integrand,
-    LogLikelihood,
     Mode,
     Model,
     Plan,
@@ -30,6 +28,7 @@ from gpevidence.model import (
 from gpevidence.model.table import describe_shape
 from gpevidence.models.sparse.design import Basis, Design
 from gpevidence.models.sparse.fit import SparseBayesFit
+from gpevidence.models.sparse.likelihood import SparseLikelihood
 from gpevidence.models.sparse.posterior import Output, Posterior
 from gpevidence.models.sparse.search import best_ridge, settled
 from gpevidence.models.sparse.widths import basis_kernel
@@ -117,7 +116,7 @@ class SparseBayes(Model[SparseBayesFit]):
             Output(design, each, self.shared, self.penalty, held) for each in columns.T
         ]
         self._layout = Layout(self._requests(precision, noise))
-        self._objective = _Likelihood(self._outputs, self._layout)
+        self._objective = SparseLikelihood(self._outputs, self._layout)
 
     def _requests(self, precision: Value, noise: Value) -> list[Request]:
         def each(values: list[Any]) -> Array:
@@ -126,32 +125,23 @@ class SparseBayes(Model[SparseBayesFit]):
         typical = each([output.typical for output in self._outputs])
         start = typical * (1 if self.shared else self._design.count)
         limits = 1e-16 * typical, each([output.ceiling for output in self._outputs])
-        meanings = ("the weight is left free", "the weight is pruned")
-        variance, least = (
-            each([getattr(o, key) for o in self._outputs]) for key in ("variance", "least_noise")
+        variance = each([output.variance for output in self._outputs])
+        least = each([output.least_noise for output in self._outputs])
+        of_precision = Guide(
+            start,
+            (start / 10, 10 * start),
+            limits,
+            meanings=("the weight is left free", "the weight is pruned"),
+            prior=variance_prior(start),
         )
-        noises = (1e-3 * variance, variance), (least, 1e6 * variance)
-        limited = ("the data are free of noise", "y is all noise")
-        return [
-            Request(
-                "precision",
-                precision,
-                Guide(
-                    start,
-                    (start / 10, 10 * start),
-                    limits,
-                    True,
-                    None,
-                    meanings,
-                    variance_prior(start),
-                ),
-            ),
-            Request(
-                "noise",
-                noise,
-                Guide(0.1 * variance, *noises, True, None, limited, noise_prior(variance**0.5)),
-            ),
-        ]
+        of_noise = Guide(
+            0.1 * variance,
+            (1e-3 * variance, variance),
+            (least, 1e6 * variance),
+            meanings=("the data are free of noise", "y is all noise"),
+            prior=noise_prior(variance**0.5),
+        )
+        return [Request("precision", precision, of_precision), Request("noise", noise, of_noise)]
 
     def fit(
         self,
@@ -202,7 +192,7 @@ class SparseBayes(Model[SparseBayesFit]):
         end = Descent(energy.point(values.clip(layout.low, layout.high))).run(energy, 1e-8)
         return self._objective.posteriors(energy.inside(end.point))
 
-    def _likelihood(self, given: Array) -> "_Likelihood":
+    def _likelihood(self, given: Array) -> SparseLikelihood:
         return self._objective
 
     def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
@@ -236,36 +226,6 @@ class SparseBayes(Model[SparseBayesFit]):
     def _weight_names(self) -> list[str]:
         named = self._names if self.basis is None else None
         return list(named or map(str, range(self._design.count)))
-
-
-class _Likelihood:
-    def __init__(self, outputs: list[Output], layout: Layout) -> None:
-        self._outputs, self.solved = outputs, np.zeros(layout.size, bool)
-
-    def split(self, values: Array) -> list[tuple[Array, float]]:
-        count = len(self._outputs)
-        return list(zip(values[:-count].reshape(count, -1), values[-count:].tolist(), strict=True))
-
-    def posteriors(self, values: Array) -> list[Posterior]:
-        return [o.at(*own) for o, own in zip(self._outputs, self.split(values), strict=True)]
-
-    def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
-        each = self.posteriors(values)
-        value = sum(posterior.log_likelihood for posterior in each)
-        return LogLikelihood(value, values, partial(self._slopes, each, values), 1e-14 * abs(value))
-
-    @staticmethod
-    def _slopes(
-        each: list[Posterior], values: Array, stretch: Array, curvature: bool
-    ) -> tuple[Array, Array | None]:
-        """The curvature is about γ²/2 in a log precision, and (n − Σγ)/2 in the log noise."""
-        in_precisions, in_noises = zip(*(posterior.gradient() for posterior in each), strict=True)
-        bends = [p.determined * p.determined.clip(max=1) for p in each] + [
-            [p.spare_rows for p in each]
-        ]
-        logs = stretch / values
-        information = np.diag(0.5 * np.concatenate(bends) * logs**2) if curvature else None
-        return np.concatenate([*in_precisions, in_noises]) * logs, information
 
 
 class _Integrand(Integrand):

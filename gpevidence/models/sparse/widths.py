@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.checks.table import Column, Table
+from gpevidence.checks.columns import Column
+from gpevidence.checks.table import Table
 from gpevidence.inference.progress import Progress
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.binding import Binding, KernelMap
