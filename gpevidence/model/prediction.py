@@ -18,7 +18,7 @@ from gpevidence.checks import (
 )
 
 
-class Distribution(Immutable, NumericalError, ABC):
+class Distribution(Immutable, ABC):
     """What every prediction has: a distribution for each row."""
 
     shape: tuple[int, ...]

@@ -127,6 +127,10 @@ class Warped:
             (log_slope + np.log(spread))[own],
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A fit that is pickled needs no more derivatives, and their closures cannot go."""
+        return self.__dict__ | {"_steps": []}
+
     def partials(self) -> tuple[Array, Array]:
         """Rows of the derivatives of z, and of the log slopes, in each parameter of each warp."""
         rows, setting = len(self._steps[0][1]), self._set

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -127,7 +129,9 @@ def test_error_bars_go_through_the_warp():
 
 
 def test_the_estimator_takes_a_warp():
-    estimator, p = GPRegressor(warp="log").fit(X, y), GP(X, y, warp="log").fit().predict(NEW)
+    estimator = pickle.loads(pickle.dumps(GPRegressor(warp="log").fit(X, y)))
+    p = GP(X, y, warp="log").fit().predict(NEW)
+    assert str(p).startswith("WarpedPrediction(mean=")
     assert_allclose(estimator.predict(NEW), p.mean)
     assert_allclose(estimator.predict(NEW, return_std=True)[1], p.std)
     assert estimator.sample_y(NEW, 100).min() > 0
