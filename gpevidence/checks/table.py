@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -63,9 +64,15 @@ class Table:
             keys,
         )
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        return all(kind.kind == "number" for kind in self.kinds)
+
     def like(self, X: Any) -> "Table":
         """New rows of the same columns, which are matched by name if both have names."""
         width = len(self.kinds)
+        if type(X) is np.ndarray and self._is_plain:
+            return self.with_values(as_queries(X, width))
         if isinstance(X, Table):
             return X
         if self.columns and width > 1 and hasattr(X, "iloc") and X.ndim == 1:
@@ -74,12 +81,7 @@ class Table:
             if missing := [key for key in self.keys if key not in given]:
                 raise ValueError(f"X lacks the columns {missing}, which the model was built on.")
             X = X[list(self.keys)]
-        plain = all(kind.kind == "number" for kind in self.kinds)
-        names, _, each = (
-            ((), False, None)
-            if plain and type(X) is np.ndarray
-            else split(X, self.columns, 0 if plain else width)
-        )
+        names, _, each = split(X, self.columns, 0 if self._is_plain else width)
         if each is None:
             return self.with_values(as_queries(X, width, self.columns or None))
         if len(each) != width:
@@ -91,7 +93,7 @@ class Table:
         return replace(self, values=as_queries(np.transpose(values), width), kinds=kinds)
 
     def with_values(self, values: Array) -> "Table":
-        return replace(self, values=values)
+        return Table(values, self.kinds, self.columns, self.flat, self.keys)
 
     def position(self, key: Key, asker: object) -> int:
         width = len(self.kinds)
@@ -115,12 +117,9 @@ class Table:
             return each[0]
         if self.columns:
             return Named(zip(self.columns, each, strict=True))
-        plain = all(kind.kind == "number" for kind in self.kinds)
-        return (
-            read_only(self.values.copy())
-            if plain
-            else np.array([own.tolist() for own in each], object).T
-        )
+        if self._is_plain:
+            return read_only(self.values.copy())
+        return np.array([own.tolist() for own in each], object).T
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return self.values
