@@ -70,6 +70,11 @@ class GPIntegrand(Integrand):
     def sampled(self, full: Array) -> Array:
         return super().sampled(self._structure.turned(full, to_centre=True))
 
+    def terms(self) -> list[Array]:
+        places = np.arange(self.layout.size)
+        each = ([places[s.where] for s in f.slots.values()] for f in self._structure.functions)
+        return [np.flatnonzero(np.isin(self.entries, np.hstack(own))) for own in each if own]
+
     def hints(self, rng: np.random.Generator) -> Array:
         starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)
         fit = self._model.fit(seed=rng, progress=False)

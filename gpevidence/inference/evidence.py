@@ -154,12 +154,12 @@ def automatic(
             break
         proposal = batch.proposal.symmetric.joined(route.legs[-1].proposal, 0.5)
         batch = importance(target, proposal, tolerance, rng, (budget - target.calls) // 4)
-    if not doubt:
-        return "importance", batch.estimate
+    if not doubt or route.least_calls > budget:
+        return "importance", batch.estimate._replace(doubt=doubt)
 
     unresolved, found = doubt, smc.replicate(target, route, tolerance, rng, budget - target.calls)
     doubt = found.doubt or landscape.missed(found) or landscape.unreached(found)
-    if _outweighs(batch.estimate, found):
+    if _outweighs(batch.estimate, found) or (doubt and batch.estimate.error < found.error / 3):
         return "importance", batch.estimate._replace(doubt=unresolved)
     return "smc", found._replace(doubt=doubt)
 

@@ -13,7 +13,7 @@ from gpevidence.inference.target import Target
 from gpevidence.numerics.logs import log_sum, normalised
 
 _CLIMB_TOLERANCE = 0.01
-_RANDOM_STARTS = 4
+_RANDOM_STARTS, _PEAKS_LOOSENED = 4, 8
 _FEW_DIMENSIONS = 6
 # Peaks this many nats below the highest, and a few more a dimension, cannot hold real mass.
 _IRRELEVANT = 12.0
@@ -45,6 +45,14 @@ def _distinct(peaks: Iterable[Peak]) -> list[Peak]:
         distances = top.squared_distances(np.array([peak.centre for peak in left]))
         left = [peak for peak, distance in zip(left, distances, strict=True) if distance > 4]
     return kept
+
+
+def _loosened(peak: Peak, term: Array) -> tuple[Array, Array]:
+    """Its centre and root, but with some coordinates as free as the prior leaves them."""
+    centre, covariance = peak.centre.copy(), 1.3 * peak.root @ peak.root.T
+    centre[term] = covariance[term] = covariance[:, term] = 0
+    covariance[term, term] = 1
+    return centre, np.linalg.cholesky(covariance)
 
 
 class Landscape:
@@ -118,7 +126,17 @@ class Landscape:
         peaks = self.peaks
         centres, _, roots = map(np.array, zip(*peaks, strict=True))
         shares = normalised(np.array([peak.log_mass for peak in peaks]))
-        return Mixture(0.7 * shares + 0.3 * normalised(0.3 * np.log(shares)), centres, 1.1 * roots)
+        mixture = Mixture(
+            0.7 * shares + 0.3 * normalised(0.3 * np.log(shares)), centres, 1.1 * roots
+        )
+        # A term that is not needed has its mass spread over its prior, and not at any peak.
+        loose = [
+            _loosened(peak, term) for peak in peaks[:_PEAKS_LOOSENED] for term in self._target.terms
+        ]
+        if not loose:
+            return mixture
+        centres, roots = map(np.array, zip(*loose, strict=True))
+        return mixture.joined(Mixture(np.ones(len(loose)), centres, roots), 0.5)
 
     def unreached(self, estimate: Estimate) -> str:
         """Whether a sampler stayed far below the highest point, as outside a funnel's neck."""

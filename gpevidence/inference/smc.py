@@ -18,7 +18,7 @@ from gpevidence.numerics.logs import log_mean, normalised
 
 _KEPT_SHARE = 0.6
 _REPLICATES, _GROUPS = 16, 4
-_MOST_SPREAD = 0.25
+_MOST_SPREAD, _FEWEST_PARTICLES = 0.25, 128
 
 
 class Leg(NamedTuple):
@@ -36,6 +36,11 @@ class Route(NamedTuple):
     legs: list[Leg]
     log_evidence: float
     sample: Sample
+
+    @property
+    def least_calls(self) -> int:
+        """What following it costs at the least."""
+        return _FEWEST_PARTICLES * _REPLICATES * (1 + 2 * sum(leg.sweeps for leg in self.legs))
 
     def at(self, power: float) -> Sample:
         """Weighted particles from the prior times this power of the likelihood."""
@@ -110,8 +115,7 @@ def replicate(
     target: Target, route: Route, tolerance: float, rng: np.random.Generator, budget: int
 ) -> Estimate:
     """Follow the route with as many particles as the tolerance needs and the budget allows."""
-    per_particle = _REPLICATES * (1 + 2 * sum(leg.sweeps for leg in route.legs))
-    count = 128
+    count, per_particle = _FEWEST_PARTICLES, route.least_calls // _FEWEST_PARTICLES
     while True:
         results = target.map(partial(_follow, route, count), rng.spawn(_GROUPS))
         value, error = pooled(np.concatenate([estimates for estimates, _ in results]))

@@ -66,6 +66,7 @@ class Target(Objective, Protocol):
         calls: How often the likelihood has been evaluated.
         survey_draws, survey_climbs: How hard the prior can be searched for peaks.
         fewest_draws: The size of an estimator's first batch.
+        terms: The coordinates of each term that the data may have no use for.
     """
 
     size: int
@@ -73,6 +74,7 @@ class Target(Objective, Protocol):
     survey_draws: int
     survey_climbs: int
     fewest_draws: int
+    terms: list[Array]
 
     def from_uniform(self, cube: Array) -> Array:
         """Draws from the prior, made of uniform numbers."""

@@ -105,6 +105,10 @@ class Integrand:
                 return f"the prior of {name} is so vague that mass lies beyond floating point"
         return ""
 
+    def terms(self) -> list[Array]:
+        """The sampled values of each term that the data may have no use for."""
+        return []
+
     def hints(self, rng: np.random.Generator) -> Array:
         """Full vectors that are likely to be near a peak."""
         return self.layout.start[None]

@@ -25,7 +25,7 @@ class Posterior:
             [-np.inf, np.inf, np.nan], np.ones(self.size)
         )
         self.survey_draws, self.survey_climbs = integrand.survey_draws, integrand.survey_climbs
-        self.fewest_draws = integrand.fewest_draws
+        self.fewest_draws, self.terms = integrand.fewest_draws, integrand.terms()
         self.calls = self.failures = 0
 
     def describe(self, stage: str) -> None:
