@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,19 +135,3 @@ class Function(NamedTuple):
                     power = np.sign(power)
                     shears.append((angle, entry, first * here[entry] ** (1 - power) * power, power))
         return self._replace(shears=tuple(shears))
-
-
-def exchanged(functions: Sequence[Function], values: Array) -> list[Array]:
-    """These values, and the same with like terms in every other order, which are peaks too."""
-    found = [values]
-    for a, b in combinations(functions, 2):
-        if a.mean.function is b.mean.function and a.slots.keys() == b.slots.keys():
-            for original in found[:24]:
-                found.append(moved := original.copy())
-                for key, slot in a.slots.items():
-                    if slot.shape == (other := b.slots[key]).shape:
-                        moved[slot.where], moved[other.where] = (
-                            original[other.where],
-                            original[slot.where],
-                        )
-    return found

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.gp.exchange import Ranking, exchanged
 from gpevidence.gp.fit import GPFit
-from gpevidence.gp.functions import exchanged
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.plan import is_plain
-from gpevidence.model import Distribution, Integrand
+from gpevidence.model import Distribution, Integrand, LogLikelihood
 from gpevidence.parameters.defaults import level_prior
 from gpevidence.solvers import choose_solver
 
@@ -44,6 +44,7 @@ class GPIntegrand(Integrand):
         self._as_stated = MarginalLikelihood(plain, rows, prepared.factor, **likelihood.keywords)
         super().__init__(model._layout, likelihood(prepared.trial), widen)
         self.rows = len(rows.y)
+        self._ranking = Ranking(structure.functions, self._exact.raw, self.rows)
         cost = 1e3 * self.rows if solver.linear else self.rows**2.5
         self.max_calls = int(np.clip(4e11 / cost, 20_000, 400_000))
         if structure.functions or not is_plain(model._binding):
@@ -68,7 +69,19 @@ class GPIntegrand(Integrand):
         return super().doubt(sampled, log_matters)
 
     def sampled(self, full: Array) -> Array:
-        return super().sampled(self._structure.turned(full, to_centre=True))
+        if self._structure.functions:
+            centred = self._structure.turned(full, to_centre=True)
+            full = np.reshape([self._ranking.ranked(values) for values in centred], full.shape)
+        return super().sampled(full)
+
+    def _one(self, values: Array) -> float:
+        ranking = self._ranking
+        return super()._one(values) + ranking.log_orders if ranking.holds(values) else -np.inf
+
+    def with_slopes(self, sampled: Array) -> LogLikelihood:
+        found, ranking = super().with_slopes(sampled), self._ranking
+        in_order = ranking.holds(self.full(sampled[None])[0])
+        return found._replace(value=found.value + ranking.log_orders if in_order else -np.inf)
 
     def terms(self) -> list[Array]:
         places = np.arange(self.layout.size)

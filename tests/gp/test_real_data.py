@@ -298,6 +298,21 @@ def wide_wave():
     return Mean(wave, period=period, size=size, phase=Parameter(circular=True))
 
 
+def test_ranking_like_terms_leaves_the_evidence_as_it_was():
+    """Three bumps at one place, with normal heights, are a linear model."""
+
+    def bump(t, height):
+        return height * np.exp(-t)
+
+    mean = sum(Mean(bump, height=Parameter(prior=stats.norm(0, 2))) for _ in range(3))
+    result = GP(
+        t, y, k.Constant(Parameter(9.0, fixed=True)), mean=mean, noise=0, y_error=1
+    ).evidence()
+    K = 12 * np.outer(np.exp(-t), np.exp(-t)) + 9 + np.eye(40)
+    assert abs(result.log_evidence - stats.multivariate_normal(cov=K).logpdf(y)) < 3 * result.error
+    assert (np.abs(result.draws["bump_1.height"]) >= np.abs(result.draws["bump_2.height"])).all()
+
+
 def test_julian_dates_change_neither_fit_nor_evidence():
     rng = np.random.default_rng(0)
     t = rng.uniform(-300, 300, 70)
