@@ -1,6 +1,5 @@
 """A user's mean functions on some rows: their values and derivatives."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,19 +8,14 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError, as_numbers
 from gpevidence.gp.means import Mean
-from gpevidence.parameters import Layout, Request, Slot
+from gpevidence.parameters import Layout, Request, Slot, numbered
 from gpevidence.parameters.named import named_requests
 
 _STEP = 3e-7
 
 
 def labelled(means: Sequence[Mean]) -> dict[str, Mean]:
-    """Repeated names are numbered from the left."""
-    names, counts = [mean.name for mean in means], Counter(mean.name for mean in means)
-    return {
-        name if counts[name] == 1 else f"{name}_{names[: rank + 1].count(name)}": means[rank]
-        for rank, name in enumerate(names)
-    }
+    return dict(zip(numbered([mean.name for mean in means]), means, strict=True))
 
 
 def function_requests(means: Mapping[str, Mean]) -> list[Request]:

@@ -13,7 +13,7 @@ from gpevidence.checks.table import Table
 from gpevidence.kernels.base import Kernel, Product, Sum
 from gpevidence.kernels.columns import with_columns
 from gpevidence.kernels.survey import Survey
-from gpevidence.parameters import Guide, Layout, Parameter, Request, given_value
+from gpevidence.parameters import Guide, Layout, Parameter, Request, given_value, numbered
 from gpevidence.parameters.defaults import variance_prior
 from gpevidence.parameters.parameter import Days
 
@@ -205,9 +205,7 @@ def _located(node: Kernel, table: Table, positions: Iterator[int]) -> Kernel:
 
 def _labels(kernel: Kernel) -> dict[int, str]:
     nodes = [node for node in kernel.walk() if node.parameter_names]
-    stems = [node.name or type(node).__name__.lower() for node in nodes]
-    repeats, numbers = Counter(stems), {stem: count(1) for stem in stems}
-    labels = [stem if repeats[stem] == 1 else f"{stem}_{next(numbers[stem])}" for stem in stems]
+    labels = numbered([node.name or type(node).__name__.lower() for node in nodes])
     for label, times in Counter([*labels, "mean"]).items():
         if times > 1:
             raise ValueError(f"The name {label!r} is taken. Give the kernel another name.")

@@ -67,6 +67,11 @@ class Plan(NamedTuple):
     rungs: Sequence[Rung]
     tolerance: float
 
+    @classmethod
+    def one_descent(cls, likelihood: Likelihood, layout: Layout, tolerance: float) -> "Plan | None":
+        """With no stand-ins, or None if nothing is free."""
+        return cls([Rung(lambda near: likelihood, 0, 1)], tolerance) if layout.free.any() else None
+
 
 class Model(Immutable, ABC, Generic[FitType]):
     """Named parameters and a log likelihood."""

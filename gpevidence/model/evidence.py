@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpevidence.checks import Array, Immutable, Seed, as_choice, as_count, read_only
+from gpevidence.checks import Array, Seed, as_choice, as_count, read_only
 from gpevidence.inference.estimate import Estimate, Sample
 from gpevidence.inference.evidence import METHODS, Options, Outcome, estimate_evidence, reweighed
 from gpevidence.inference.mixture import resample
@@ -15,7 +15,7 @@ from gpevidence.inference.progress import Progress
 from gpevidence.model.draws import as_points
 from gpevidence.model.mixture_prediction import MixturePrediction
 from gpevidence.model.posterior import Posterior
-from gpevidence.model.table import WIDTH, format_table, with_error
+from gpevidence.model.table import WIDTH, Summarised, format_table, with_error
 from gpevidence.numerics.logs import normalised
 from gpevidence.numerics.threads import threads_for
 
@@ -36,7 +36,7 @@ _USED_BY = {
 _WORK_TO_TOLERANCE = ("importance", "smc")
 
 
-class Evidence(Immutable):
+class Evidence(Summarised):
     """The probability of the observations under a model, with its parameters integrated out.
 
     Attributes:
@@ -168,15 +168,9 @@ class Evidence(Immutable):
             lines += ["", "Default priors:", *describe_defaults(self.default_priors)]
         return "\n".join(lines)
 
-    def __str__(self) -> str:
-        return self.summary()
-
     def __repr__(self) -> str:
         verdict = "reliable" if self.reliable else "not reliable"
         return f"<Log evidence {with_error(self.log_evidence, self.error)}, {verdict}>"
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(self.summary())
 
 
 def describe_defaults(priors: dict[str, str]) -> list[str]:

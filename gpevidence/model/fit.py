@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpevidence.checks import Array, Immutable
+from gpevidence.checks import Array
 from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy
 from gpevidence.model.profile import Profile
-from gpevidence.model.table import WIDTH, format_table
+from gpevidence.model.table import WIDTH, Summarised, format_table
 from gpevidence.model.uncertainty import variances
 from gpevidence.parameters import Slot
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _FLAT = 1e-2
 
 
-class Fit(Immutable):
+class Fit(Summarised):
     """A model at one set of parameter values.
 
     Attributes:
@@ -172,12 +172,5 @@ class Fit(Immutable):
         notes = [textwrap.fill(note, WIDTH) for note in self._notes()]
         return "\n".join([*heading, "", table, "", *notes])
 
-    def __str__(self) -> str:
-        return self.summary()
-
     def __repr__(self) -> str:
         return f"<{self.model._title()}; log {self._LIKELIHOOD} {self.log_marginal_likelihood:.4f}>"
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """IPython shows the whole summary."""
-        printer.text(self.summary())

@@ -1,10 +1,27 @@
-"""Tables as plain text and HTML."""
+"""Summaries and their tables, as plain text and HTML."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
 from math import floor, isfinite, log10
+from typing import Any
+
+from gpevidence.checks import Immutable
 
 WIDTH = 100
+
+
+class Summarised(Immutable, ABC):
+    """A result that prints as its summary, in IPython too."""
+
+    @abstractmethod
+    def summary(self) -> str: ...
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.summary())
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignments: str) -> str:

@@ -18,7 +18,6 @@ from gpevidence.model import (
     Model,
     Plan,
     Prediction,
-    Rung,
 )
 from gpevidence.model.table import describe_shape
 from gpevidence.models.linear_integrands import ConjugateIntegrand, IndependentIntegrand
@@ -107,11 +106,7 @@ class Linear(Model["LinearFit"]):
         return self._objective
 
     def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
-        return (
-            Plan([Rung(lambda near: self._objective, 0, 1)], 1e-12)
-            if self._layout.free.any()
-            else None
-        )
+        return Plan.one_descent(self._objective, self._layout, 1e-12)
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> "LinearFit":
         likelihood = float(self._data.log_likelihoods(values[None])[0])

@@ -1,7 +1,7 @@
 """Parameters, their priors, and their packing into one vector."""
 
 from gpevidence.parameters.guide import Guide
-from gpevidence.parameters.layout import Layout, Request, Slot, Values
+from gpevidence.parameters.layout import Layout, Request, Slot, Values, numbered
 from gpevidence.parameters.parameter import Parameter, Value, checked_value, given_value
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "Values",
     "checked_value",
     "given_value",
+    "numbered",
 ]

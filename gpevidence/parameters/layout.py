@@ -1,7 +1,9 @@
 """A model's parameters, resolved to names and packed into one vector of natural values."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +17,12 @@ Values: TypeAlias = Mapping[str, Any]
 
 # The search stays this far, as a probability, inside a prior, whose density may be 0 or ∞ outside.
 _PRIOR_TAIL = 1e-12
+
+
+def numbered(names: list[str]) -> list[str]:
+    """Repeated names are numbered from the left."""
+    repeats, numbers = Counter(names), {name: count(1) for name in names}
+    return [name if repeats[name] == 1 else f"{name}_{next(numbers[name])}" for name in names]
 
 
 class Request(NamedTuple):

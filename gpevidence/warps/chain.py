@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array, as_choice
-from gpevidence.parameters import Layout, Request
+from gpevidence.parameters import Layout, Request, numbered
 from gpevidence.warps.formulas import BoxCox, Image, Log, Logit, SinhArcsinh, Tanh, Warp, YeoJohnson
 
 WarpOption = str | Warp | Sequence[str | Warp] | None
@@ -166,11 +166,7 @@ class Chain:
         self._standard: Array | None = None
         if not np.ptp(counted):
             raise ValueError("y is constant, so there is nothing to warp. Leave warp out.")
-        stems = [type(warp).__name__.lower() for warp in self.warps]
-        self._labels = [
-            stem if stems.count(stem) == 1 else f"{stem}_{stems[: rank + 1].count(stem)}"
-            for rank, stem in enumerate(stems)
-        ]
+        self._labels = numbered([type(warp).__name__.lower() for warp in self.warps])
         self.requests = list(self._requests(np.sort(counted)))
 
     def check(self, y: Array, used: Array) -> None:

@@ -7,6 +7,7 @@ It is a lower bound on the log likelihood, for any shares r that sum to 1 on eac
 
 from collections.abc import Callable
 from functools import partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ class Problem(NamedTuple):
             rows = np.flatnonzero(own)
             given = self.table(self.X[rows]), self.y[rows], own[rows], starts[k], self.seed
             jobs.append(partial(recipe.fitted, *given))
-        experts = parallel_map(_call, jobs)
+        experts = parallel_map(call, jobs)
         gate = gate.fitted(self.X, shares, self.tolerance / 200)
         log_gates = gate.log_weights(self.X)
         objective = _worth(shares, log_gates).sum() - gate.penalty - sum(e.energy for e in experts)
@@ -80,7 +81,7 @@ class Problem(NamedTuple):
             for expert, rows, shares in zip(mixture.experts, offered, mixture.shares, strict=True)
         ]
         joint = np.full(offered.shape, -np.inf)
-        joint[offered] = mixture.log_gates[offered] + np.concatenate(parallel_map(_call, jobs))
+        joint[offered] = mixture.log_gates[offered] + np.concatenate(parallel_map(call, jobs))
         return joint
 
     def step(self, mixture: Mixture, bold: bool = False) -> Mixture:
@@ -123,10 +124,6 @@ class Problem(NamedTuple):
             run = iterate(partial(self.step, bold=bold), mixture, self.tolerance, most_steps, bar)
             if (mixture := self.without_collapsed(run.state)) is run.state:
                 return run
-
-
-def _call(job: Callable[[], Any]) -> Any:
-    return job()
 
 
 def shares_from(joint: Array) -> Array:

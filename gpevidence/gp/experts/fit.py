@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Immutable, read_only
+from gpevidence.checks import Array, read_only
 from gpevidence.gp.experts.em import Mixture
 from gpevidence.gp.notes import data_notes
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.model import MixturePrediction, Prediction
-from gpevidence.model.table import WIDTH, describe_shape, format_table
+from gpevidence.model.table import WIDTH, Summarised, describe_shape, format_table
 from gpevidence.models import LinearFit
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _SHUT = 1e-12
 
 
-class ExpertsFit(Immutable):
+class ExpertsFit(Summarised):
     """What `Experts.fit` returns.
 
     Attributes:
@@ -110,11 +110,5 @@ class ExpertsFit(Immutable):
             [self._title(), f"{what}: {self.log_likelihood:.4f}", "", table, "", *notes]
         )
 
-    def __str__(self) -> str:
-        return self.summary()
-
     def __repr__(self) -> str:
         return f"<{self._title()}>"
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(self.summary())

@@ -23,7 +23,6 @@ from gpevidence.model import (
     Mode,
     Model,
     Plan,
-    Rung,
 )
 from gpevidence.model.table import describe_shape
 from gpevidence.models.sparse.design import Basis, Design
@@ -196,11 +195,7 @@ class SparseBayes(Model[SparseBayesFit]):
         return self._objective
 
     def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
-        return (
-            Plan([Rung(lambda near: self._objective, 0, 1)], 1e-8)
-            if self._layout.free.any()
-            else None
-        )
+        return Plan.one_descent(self._objective, self._layout, 1e-8)
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> SparseBayesFit:
         return SparseBayesFit(self, self._objective.posteriors(values), found)
