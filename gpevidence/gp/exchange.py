@@ -15,8 +15,7 @@ _MOST_EXCHANGED = 24
 
 
 def _entries(function: Function) -> Array:
-    places = np.arange(function.layout.size)
-    return np.hstack([places[slot.where] for _, slot in sorted(function.slots.items())])
+    return np.hstack([slot.entries.ravel() for _, slot in sorted(function.slots.items())])
 
 
 def _are_alike(a: Function, b: Function) -> bool:

@@ -209,6 +209,7 @@ class Model(Immutable, ABC, Generic[FitType]):
         """−log likelihood − log of the priors given, with values as in `condition`.
 
         With `gradient`, also a dict of its derivative in each free parameter, in natural units.
+        Shares are scaled to sum to 1 first, and their derivatives allow for that.
         """
         layout = self._layout
         vector, given = layout.pack({} if values is None else values)
@@ -219,7 +220,7 @@ class Model(Immutable, ABC, Generic[FitType]):
                 return energy
             ones = np.ones(layout.size)
             slope = found.slopes(ones, False)[0] + layout.prior_slopes(found.values, ones)[0]
-        return energy, layout.unpack(-slope, free_only=True)
+        return energy, layout.unpack(-layout.shares.tangent(slope, vector), free_only=True)
 
     def evidence(
         self,

@@ -27,7 +27,7 @@ def as_points(draws: Any, integrand: Integrand) -> Array:
         ]
         if len({len(column) for column in columns}) > 1:
             raise ValueError("draws has more of some parameters than of others. They must match.")
-        entries, table = integrand.entries, np.hstack(columns)
+        entries, table = np.hstack([s.entries.ravel() for s in slots]), np.hstack(columns)
     if len(table) < (fewest := max(_FEWEST_DRAWS, 10 * len(entries))):
         raise ValueError(f"draws has {len(table)} draws. Give at least {fewest}.")
     full = np.tile(layout.start, (len(table), 1))
@@ -40,7 +40,7 @@ def as_points(draws: Any, integrand: Integrand) -> Array:
             f"draws has {name} = {sampled[row, entry]} at draw {row}, which its prior forbids. "
             "Give draws in natural units."
         )
-    return integrand.space.points(sampled)
+    return integrand.space.points(integrand.folded(sampled))
 
 
 def _in_time_order(array: Array, name: str, shape: tuple[int, ...]) -> Array:

@@ -33,6 +33,13 @@ class Likelihood(Protocol):
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood: ...
 
 
+def carried(
+    gradient: Array, curvature: Array | None, jacobian: Array
+) -> tuple[Array, Array | None]:
+    """Slopes in other coordinates."""
+    return gradient @ jacobian, None if curvature is None else jacobian.T @ curvature @ jacobian
+
+
 class Energy:
     """−log likelihood − log prior. Coordinates are the logs of positive values, and real values
     in units of their plausible range. Fixed and `held` entries stay at `values`."""
@@ -68,7 +75,7 @@ class Energy:
         else:
             real = self._origin + point * self._unit[self.searched]
             values[self.searched] = np.where(self._positive, np.exp(point * self._positive), real)
-        return values
+        return self.layout.shares.scaled(values, self._moves)
 
     def inside(self, point: Array) -> Array:
         """`values`, exactly within the limits, which a round trip through logs is not."""
@@ -77,6 +84,11 @@ class Energy:
 
     def stretch(self, values: Array) -> Array:
         return np.where(self.layout.positive, values, self._unit)
+
+    def jacobian(self, values: Array) -> Array:
+        """The slope of each natural value in each coordinate."""
+        followed = self.layout.shares.jacobian(values, self._moves)
+        return self.stretch(values)[:, None] * followed[:, self.searched]
 
     def __call__(self, point: Array, rough: bool = False) -> Evaluation:
         return self.evaluate(point, rough)[0]
@@ -101,7 +113,11 @@ class Energy:
                     gradient = gradient + first
                     if curvature is not None:
                         bend = -second - first * layout.positive
+                        bend += layout.shares.totals(first) * found.values
                         curvature = curvature + np.diag(bend.clip(min=0))
+                if layout.shares:
+                    followed = layout.shares.jacobian(found.values, self._moves)
+                    gradient, curvature = carried(gradient, curvature, followed)
             gradient = -gradient[self.searched]
             curvature = None if curvature is None else curvature[self._grid]
             if not np.isfinite(gradient.sum() + (0 if curvature is None else curvature.sum())):

@@ -140,6 +140,7 @@ class _Function:
             return
         with np.errstate(all="ignore"), suppress(NumericalError):
             given, measured = self._given_gradient(values), self._differences(values)
+            given = self._layout.shares.tangent(given, values)
             span = self._layout.span_high - self._layout.span_low
             wrong = np.abs(given - measured) * span > 0.05 * np.abs(measured) * span + 0.01
             for slot in self._layout.slots:
@@ -174,7 +175,7 @@ class _Function:
             steps = np.eye(len(values))[free] * sizes[:, None]
             ahead = np.minimum(values + steps, np.maximum(layout.high, values))
             behind = np.maximum(values - steps, np.minimum(layout.low, values))
-            found = self.batch(np.vstack([values, ahead, behind]))
+            found = self.batch(layout.shares.scaled(np.vstack([values, ahead, behind])))
             above, below = (found[1:] - found[0]).reshape(2, -1)
             gradient[free] = (above - below) / (ahead - behind).sum(axis=1)
             central = ((ahead != values) & (behind != values)).any(axis=1)

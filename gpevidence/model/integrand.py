@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.model.energy import Likelihood, LogLikelihood
+from gpevidence.model.energy import Likelihood, LogLikelihood, carried
 from gpevidence.model.prediction import Distribution
 from gpevidence.parameters import Layout
 from gpevidence.parameters.space import Prior, PriorSpace
@@ -15,8 +15,8 @@ from gpevidence.parameters.space import Prior, PriorSpace
 class Integrand:
     """A likelihood of the sampled values, which have independent proper priors.
 
-    By default those are the layout's free values. A subclass may integrate some of them out, or
-    sample others in their place; `full` and `sampled` then translate.
+    By default those are the layout's free values, with shares as broken sticks. A subclass may
+    integrate some of them out, or sample others in their place; `full` and `sampled` translate.
 
     Attributes:
         batch: The log likelihood of many full vectors at once, if that is faster than a loop.
@@ -25,6 +25,8 @@ class Integrand:
         fewest_draws, max_calls: The first batch of an estimator, and its whole default budget.
         rows: The size of the likelihood's matrices, or 0 to leave BLAS threads alone.
         chunk: How many points to take at a time, between moves of the progress bar.
+        copies: How many relabellings leave the prior and the likelihood as they are. The prior is
+            folded onto one of them.
         own_calls: The likelihood's evaluations in `hints` and `doubt`.
     """
 
@@ -34,11 +36,13 @@ class Integrand:
     fewest_draws, max_calls = 1024, 1_000_000
     prediction_draws = 200
     rows, chunk = 0, 4096
-    own_calls = 0
+    own_calls, copies = 0, 1
 
     def __init__(self, layout: Layout, likelihood: Likelihood, widen: bool) -> None:
         self.layout, self.likelihood = layout, likelihood
-        self.entries = np.flatnonzero(layout.free & ~likelihood.solved)
+        sampled = layout.free & ~likelihood.solved
+        sampled[layout.shares.last] = False
+        self.entries = np.flatnonzero(sampled)
         self.space = PriorSpace(self.priors(), widen)
 
     def priors(self) -> list[Prior]:
@@ -53,14 +57,19 @@ class Integrand:
         full = np.empty((len(sampled), self.layout.size))
         full[:] = self.layout.start
         full[:, self.entries] = sampled
+        self.layout.shares.join_sticks(full)
         return full
 
     def sampled(self, full: Array) -> Array:
-        return full[:, self.entries]
+        return self.layout.shares.as_sticks(full)[:, self.entries]
 
     def draws(self, sampled: Array, rng: np.random.Generator) -> Array:
         """As `full`, with the values that are integrated out drawn given the others."""
         return self.full(sampled)
+
+    def folded(self, sampled: Array) -> Array:
+        """The one that is counted, among the `copies` of each row that differ only in labels."""
+        return sampled
 
     def log_likelihoods(self, sampled: Array) -> Array:
         """−inf is a likelihood of zero. NaN is a failure."""
@@ -77,15 +86,18 @@ class Integrand:
 
     def with_slopes(self, sampled: Array) -> LogLikelihood:
         """With slopes in the sampled values alone."""
-        found = self.likelihood(self.full(sampled[None])[0])
+        values, shares = self.full(sampled[None])[0], self.layout.shares
+        found = self.likelihood(values)
 
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
-            padded = np.zeros(self.layout.size)
-            padded[self.entries] = stretch
-            gradient, bend = found.slopes(padded, curvature)
-            return gradient[self.entries], None if bend is None else bend[self.entries][
-                :, self.entries
-            ]
+            padded, sticks = np.zeros((2, self.layout.size))
+            padded[self.entries], sticks[self.entries] = stretch, sampled
+            gradient, bend = found.slopes(np.where(shares.mask, values, padded), curvature)
+            if shares:
+                jacobian = shares.stick_jacobian(sticks) * np.where(shares.mask, padded, 1)
+                gradient, bend = carried(gradient, bend, jacobian)
+            own = self.entries
+            return gradient[own], None if bend is None else bend[own][:, own]
 
         return found._replace(slopes=slopes)
 

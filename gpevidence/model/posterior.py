@@ -1,6 +1,7 @@
 """An integrand as the target that inference sees: densities of unconstrained points."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -32,7 +33,17 @@ class Posterior:
         self._progress.describe(stage)
 
     def from_uniform(self, cube: Array) -> Array:
-        return self._space.from_uniform(cube)
+        points = self._space.from_uniform(cube)
+        if self._integrand.copies == 1:
+            return points
+        return self._space.points(self._integrand.folded(self._space.values(points)))
+
+    def _log_terms(self, points: Array) -> tuple[Array, Array]:
+        values, terms = self._space.log_terms(points)
+        if (copies := self._integrand.copies) > 1:
+            terms += math.log(copies) / self.size
+            terms[(self._integrand.folded(values) != values).any(axis=1)] = -np.inf
+        return values, terms
 
     def hints(self, rng: np.random.Generator) -> Array:
         """A hint on or beyond an edge of the prior is brought inside it. An angle's peak may lie
@@ -49,10 +60,10 @@ class Posterior:
         return self._space.points(hints).clip(-8, 8)
 
     def log_prior(self, points: Array) -> Array:
-        return self._space.log_terms(points)[1].sum(axis=1)
+        return self._log_terms(points)[1].sum(axis=1)
 
     def log_densities(self, points: Array) -> Array:
-        values, terms = self._space.log_terms(points)
+        values, terms = self._log_terms(points)
         result = np.full((2, len(points)), -np.inf)
         result[0] = np.add.reduce(terms, axis=1)
         possible = np.flatnonzero(result[0] > -np.inf)
@@ -79,7 +90,7 @@ class Posterior:
         """Minus the log posterior density, for climbing to a peak."""
         if not self._integrand.has_slopes:
             return self._by_differences(point)
-        values, terms = self._space.log_terms(
+        values, terms = self._log_terms(
             point + np.outer([0, -1, 1], np.full(self.size, _PRIOR_STEP))
         )
         if not terms.min() > -np.inf:

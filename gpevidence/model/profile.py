@@ -40,6 +40,7 @@ class Profile(Immutable):
         layout, shape = fit._layout, tuple(map(len, grids))
         self.energy, ends = np.full(shape, np.inf), np.tile(fit._values, (*shape, 1))
         ends[..., entries] = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)
+        ends = layout.shares.scaled(ends, ~np.isin(np.arange(layout.size), entries))
         likelihood = fit.model._likelihood(np.ones(layout.size, bool))
         held = entries if optimise else range(layout.size)
 
@@ -111,6 +112,7 @@ def _given_grids(
     for name, entry, grid in zip(names, entries, grids, strict=True):
         slot = next(slot for slot, index, _ in fit.model._labels() if index == entry)
         low, high = (slot.flatten(end)[entry - slot.where.start] for end in slot.parameter.support)
+        high = np.minimum(high, 1) if slot.guide.simplex else high
         signed = (grid > 0) | (grid == fit._values[entry]) | (not slot.positive)
         if not (np.isfinite(grid) & signed & (low <= grid) & (grid <= high)).all():
             kind = "positive, finite" if slot.positive else "finite"

@@ -21,9 +21,11 @@ def variances(energy: Energy, values: Array, held: Array, estimate: Array, refin
     differences of the gradient, which also carry the errors over to the values solved for.
     """
     point, searched = energy.point(values), energy.searched
+    held = held.copy()
+    held[energy.layout.shares.largest(values)] = True  # it follows from the others
     moving = np.flatnonzero(~held[searched])
     hessian = estimate[np.ix_(moving, moving)]
-    jacobian = np.diag(energy.stretch(values))[:, searched[moving]]
+    jacobian = energy.jacobian(values)[:, moving]
     if refine and len(moving):
         with suppress(NumericalError):
             hessian, jacobian = _differences(energy, point, moving, hessian)

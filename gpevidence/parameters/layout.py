@@ -12,6 +12,7 @@ from gpevidence.checks import Array, as_numbers, read_only
 from gpevidence.parameters.guide import Guide
 from gpevidence.parameters.parameter import Parameter, Value
 from gpevidence.parameters.priors import Density, check_proper, support
+from gpevidence.parameters.shares import Dirichlet, Shares, checked_shares
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -51,6 +52,11 @@ class Slot:
         given = self.parameter
         return not (given.fixed or given.bounded or given.prior is not None or self.ties)
 
+    @property
+    def entries(self) -> Array:
+        """Its places in the vector, in its own shape."""
+        return np.arange(self.where.start, self.where.stop).reshape(self.shape)
+
     def read(self, vector: Array) -> Any:
         return vector[self.where].reshape(self.shape) if self.shape else vector[self.where.start]
 
@@ -63,6 +69,10 @@ class Slot:
         except ValueError:
             wanted = f"an array of shape {self.shape}" if self.shape else "one number"
             raise ValueError(f"{self.name} has shape {array.shape}. Give {wanted}.") from None
+
+
+def _shares_of(slot: Slot, value: Any) -> Array:
+    return checked_shares(slot.flatten(value).reshape(slot.shape), slot.name).ravel()
 
 
 class Layout:
@@ -78,17 +88,21 @@ class Layout:
         self.start, self.low, self.high, self.span_low, self.span_high = np.zeros((5, self.size))
         with np.errstate(all="ignore"):  # a vague prior's quantiles overflow
             for slot in self.slots:
-                self._fill(slot)
+                (self._fill_shares if slot.guide.simplex else self._fill)(slot)
             self._densities = [
-                (slot, Density(slot.parameter.prior))
+                (slot, prior if isinstance(prior, Dirichlet) else Density(prior))
                 for slot in self.slots
-                if slot.parameter.prior is not None
+                if (prior := slot.parameter.prior) is not None
             ]
+        free_shares = (s for s in self.slots if s.guide.simplex and not s.parameter.fixed)
+        self.shares = Shares([s.entries.reshape(-1, s.shape[-1]) for s in free_shares], self.size)
 
     def _add(self, name: str, value: Value, guide: Guide) -> None:
         shape = np.shape(guide.start)
         if isinstance(value, Parameter) and value.circular not in (0, guide.circle):
             raise ValueError(f"{name} cannot be circular. Leave that out of its Parameter.")
+        if isinstance(value, Parameter) and value.simplex and not guide.simplex:
+            raise ValueError(f"{name} is not a set of shares. Give it a prior of one variable.")
         slot = next((slot for slot in self.slots if slot.parameter is value), None)
         if slot is None:
             parameter = value if isinstance(value, Parameter) else Parameter(value)
@@ -132,6 +146,25 @@ class Layout:
         self.given[where] = parameter.value is not None
         self.low[where], self.high[where], self.start[where] = low, high, start.clip(low, high)
         self.span_low[where], self.span_high[where] = span
+
+    def _fill_shares(self, slot: Slot) -> None:
+        parameter, guide, where = slot.parameter, slot.guide, slot.where
+        if parameter.bounded or not isinstance(parameter.prior, Dirichlet | None):
+            raise ValueError(
+                f"{slot.name} is shares that sum to 1. Give it no bounds, and only a "
+                "stats.dirichlet as its prior."
+            )
+        if parameter.prior is not None and parameter.prior.alpha.shape not in (
+            slot.shape,
+            slot.shape[-1:],
+        ):
+            raise ValueError(f"{slot.name} has shape {slot.shape}, which its prior must match.")
+        start = _shares_of(slot, guide.start if parameter.value is None else parameter.value)
+        self.low[where], self.high[where] = (0, 1) if parameter.fixed else guide.limits
+        self.start[where] = start.clip(self.low[where])
+        self.span_low[where], self.span_high[where] = guide.span
+        self.free[where], self.positive[where] = not parameter.fixed, True
+        self.given[where] = parameter.value is not None
 
     @staticmethod
     def _bounded(slot: Slot, low: Array, high: Array) -> tuple[Array, Array]:
@@ -177,7 +210,9 @@ class Layout:
             slot = self[name]
             numbers = slot.flatten(as_numbers(value, name))
             allowed = (numbers > 0) | (numbers == self.start[slot.where]) | (not slot.positive)
-            if not (allowed & np.isfinite(numbers)).all():
+            if slot.guide.simplex:
+                numbers = _shares_of(slot, numbers.reshape(slot.shape))
+            elif not (allowed & np.isfinite(numbers)).all():
                 kind = "positive and finite" if slot.positive else "finite"
                 way_out = " For none at all, give 0 when the model is built." * (name == "noise")
                 raise ValueError(f"{name} is {value}. It must be {kind}.{way_out}")
@@ -194,7 +229,8 @@ class Layout:
             further = slot.guide.draw(count - 1, rng).reshape(count - 1, -1)
             if (self.given & self.free).any():
                 further[0] = slot.flatten(slot.guide.start)
-            if slot.parameter.prior is not None or slot.parameter.bounded:
+            restricted = slot.parameter.prior is not None or slot.parameter.bounded
+            if restricted and not slot.guide.simplex:
                 further = self._redraw_outsiders(slot, further, rng)
             if slot.guide.choices is not None and slot.parameter.value is not None:
                 further[1::2] = self.start[slot.where]  # a stated period is usually knowledge

@@ -24,6 +24,13 @@ def _request(name: str, value: Value) -> Request:
     given = value if isinstance(value, Parameter) else Parameter(value)
     if given.circular:
         return Request(name, given, Guide.angle(given.circular, np.asarray(given.value).shape))
+    if given.simplex:
+        shape = np.broadcast(np.asarray(given.value), getattr(given.prior, "alpha", 1)).shape
+        if not shape:
+            raise ValueError(
+                f"{name} is on a simplex. Give it starting shares or a Dirichlet prior."
+            )
+        return Request(name, given, Guide.shares(np.full(shape, 1 / shape[-1])))
     low, high = given.support
     positive = bool(np.all(low >= 0) and np.all(high == np.inf) and np.all(given.value != 0))
     if given.prior is not None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Immutable, as_numbers, read_only
 from gpevidence.parameters.priors import check_prior, describe_prior, support
+from gpevidence.parameters.shares import Dirichlet
 
 
 class Parameter(Immutable):
@@ -16,11 +17,12 @@ class Parameter(Immutable):
     Args:
         value: The starting value, or the value if `fixed`. None chooses it from the data.
         prior: A frozen `scipy.stats` distribution of the value in its natural units. It applies
-            to each entry of an array.
+            to each entry of an array. Shares take `stats.dirichlet`, or a list of one a row.
         bounds: `(low, high)`, where None leaves that side open.
         fixed: Hold the parameter at `value`.
         circular: True for an angle in radians, or any other length of a full turn. It is reported
             from 0 up to that, and its prior is uniform. Only a function of your own can have one.
+        simplex: True for shares that sum to 1 along the last axis, as a Dirichlet prior implies.
     """
 
     def __init__(
@@ -31,9 +33,11 @@ class Parameter(Immutable):
         bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
         fixed: bool = False,
         circular: bool | float = False,
+        simplex: bool = False,
     ) -> None:
         self.value = None if value is None else _finite(value, "A Parameter's value")
-        self.prior = prior
+        self.prior: Any = Dirichlet.of(prior) or prior
+        self.simplex = bool(simplex) or isinstance(self.prior, Dirichlet)
         self.bounds = (-np.inf, np.inf) if bounds is None else _checked_bounds(bounds)
         self.fixed = bool(fixed)
         self.circular = 2 * np.pi if circular is True else float(_finite(circular, "circular"))
@@ -44,7 +48,8 @@ class Parameter(Immutable):
         if prior is not None:
             if fixed:
                 raise ValueError("A Parameter is both fixed and given a prior. Drop one of them.")
-            check_prior(prior)
+            if not isinstance(self.prior, Dirichlet):
+                check_prior(prior)
         low, high = self.support
         if np.any(low >= high):
             raise ValueError(f"{self} has a prior with no mass inside its bounds. Widen them.")
@@ -71,6 +76,8 @@ class Parameter(Immutable):
             parts.append(f"bounds={tuple(np.asarray(side).tolist() for side in self.bounds)}")
         if self.circular:
             parts.append(f"circular={self.circular:.6g}")
+        if self.simplex and self.prior is None:
+            parts.append("simplex=True")
         return f"Parameter({', '.join(parts + ['fixed=True'] * self.fixed)})"
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.parameters.shares import Dirichlet
 
 _STENCIL = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 _FIRST_DERIVATIVE = np.array([1.0, -8.0, 0.0, 8.0, -1.0]) / 12
@@ -31,6 +32,8 @@ def check_proper(prior: Any, name: str) -> None:
 
 def support(prior: Any) -> tuple[Any, Any]:
     """SciPy's von Mises density repeats along the whole line, so it is cut to one turn."""
+    if isinstance(prior, Dirichlet):
+        return 0.0, 1.0
     with np.errstate(all="ignore"):
         if prior.dist.name == "vonmises":
             return prior.median() - np.pi, prior.median() + np.pi
@@ -41,6 +44,8 @@ def describe_prior(prior: Any) -> str:
     def short(value: Any) -> str:
         return np.array2string(np.asarray(value, float), formatter={"all": "{:.4g}".format})
 
+    if isinstance(prior, Dirichlet):
+        return str(prior)
     named = (f"{name}={short(value)}" for name, value in prior.kwds.items())
     return f"{prior.dist.name}({', '.join([*map(short, prior.args), *named])})"
 

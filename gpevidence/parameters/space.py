@@ -9,6 +9,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.parameters.layout import Slot
 from gpevidence.parameters.priors import describe_prior, support
+from gpevidence.parameters.shares import Dirichlet
 
 _QUARTILE_RANGE_OF_A_NORMAL = 1.349
 _FAR_TAIL = 1e-9
@@ -17,7 +18,8 @@ _FAR_TAIL = 1e-9
 class Prior(NamedTuple):
     """A distribution for each entry of a parameter, cut to (low, high) and normalised again.
 
-    `wider` is given for a default: it is the same distribution, twice as wide.
+    `wider` is given for a default: it is the same distribution, twice as wide. `stands_for` is the
+    prior as users know it, if this is of other values in its place.
     """
 
     name: str
@@ -26,10 +28,17 @@ class Prior(NamedTuple):
     low: Any = -np.inf
     high: Any = np.inf
     wider: Any = None
+    stands_for: Any = None
 
     @classmethod
     def of(cls, slot: Slot) -> "Prior":
         """The user's prior or else the default that the slot's guide states."""
+        if slot.guide.simplex:
+            *rows, count = slot.shape
+            given = slot.parameter.prior
+            shares, wider = given or Dirichlet(np.ones(count)), Dirichlet(np.full(count, 0.5))
+            sticks = cls(slot.name, shares.sticks(), (*rows, count - 1), stands_for=shares)
+            return sticks if given else sticks._replace(wider=wider.sticks())
         low, high = slot.parameter.bounds
         low = np.maximum(low, slot.guide.floor if slot.positive else -np.inf)
         high = np.minimum(high, slot.guide.ceiling)
@@ -40,6 +49,8 @@ class Prior(NamedTuple):
 
             first = low if np.all(low > -np.inf) else 0.0
             return cls(slot.name, stats.uniform(first, slot.guide.circle), slot.shape, low, high)
+        if (default := slot.guide.distribution) is not None:
+            return cls(slot.name, default, slot.shape, low, high, slot.guide.wider or default)
         if slot.guide.prior is None:
             raise ValueError(
                 f"{slot.name} has no prior, and evidence needs a proper one for every parameter. "
@@ -61,7 +72,8 @@ class Prior(NamedTuple):
     def __str__(self) -> str:
         least, most = self.distribution.support()
         cut = np.any(self.low > least) or np.any(self.high < most)
-        return describe_prior(self.distribution) + f", cut to {self.low} to {self.high}" * bool(cut)
+        text = describe_prior(self.stands_for or self.distribution)
+        return text + f", cut to {self.low} to {self.high}" * bool(cut)
 
 
 class _Part:
