@@ -9,6 +9,7 @@ from gpevidence.gp.experts import Experts, ExpertsFit
 from gpevidence.kernels import check_kernel
 from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profile, compare
 from gpevidence.parameters import Parameter
+from gpevidence.traces import TraceComparison, compare_traces
 
 if TYPE_CHECKING:
     from gpevidence.estimators import (
@@ -39,8 +40,10 @@ __all__ = [
     "RVMRegressor",
     "SparseBayesRegressor",
     "TooLargeError",
+    "TraceComparison",
     "check_kernel",
     "compare",
+    "compare_traces",
     "kernels",
     "models",
     "warps",

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.fft import next_fast_len
 
 from gpevidence.checks import Array
 from gpevidence.inference.mixture import resample
@@ -67,9 +68,8 @@ def effective_length(series: Array) -> float:
     centred = series - series.mean()
     if not centred.any():
         return len(series)
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * len(series))) ** 2)[
-        : len(series) // 2 * 2
-    ]
+    size = 2 * next_fast_len(len(series), real=True)
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(centred, size)) ** 2)[: len(series) // 2 * 2]
     pairs = covariances.reshape(-1, 2).sum(axis=1) / covariances[0]
     positive = pairs[: np.argmax(np.append(pairs, 0) <= 0)]
     return float(len(series) / max(2 * positive.sum() - 1, 1))

@@ -1,4 +1,4 @@
-"""Estimates from draws of the posterior, ours or anyone's: bridge sampling and harmonic means."""
+"""Estimates from draws, ours or anyone's: bridge sampling, harmonic means and stepping stones."""
 
 import math
 
@@ -9,9 +9,10 @@ from gpevidence.checks import Array
 from gpevidence.inference.estimate import Estimate, Sample, effective_length, error_of_mean
 from gpevidence.inference.mixture import Mixture, fit_mixture
 from gpevidence.inference.target import Target
-from gpevidence.numerics.logs import log_mean
+from gpevidence.numerics.logs import log_mean, log_sum, normalised
 
 _BOOTSTRAP_REPLICATES = 1000
+_POOLS = 600
 _FEWEST_EFFECTIVE = 100
 # Far beyond this many standard errors apart, two estimates of one number are not both right.
 _DISAGREEMENT = 5.0
@@ -68,27 +69,56 @@ def harmonic_mean(
     """log Z where mean(1/(δ + (1 − δ)Lᵢ/Z)) = 1, and its bootstrap standard error.
 
     δ = 0 is the plain harmonic mean; δ = 0.01 is Newton and Raftery's smoothed one, as in Tracer.
+    The bootstrap takes the draws as independent, so its spread is widened by the root of the
+    autocorrelation time of the terms of that mean.
     """
-    count = len(log_likelihoods)
-    value = _solve(log_likelihoods, delta, float(-log_mean(-log_likelihoods)))
-    picks = (rng.integers(count, size=count) for _ in range(_BOOTSTRAP_REPLICATES))
-    return value, float(
-        np.std([_solve(log_likelihoods[rows], delta, value) for rows in picks], ddof=1)
-    )
+    count, ordered = len(log_likelihoods), np.sort(log_likelihoods)
+    value = float(_solve(ordered, np.full((1, count), 1 / count), delta, ordered[0])[0])
+
+    # A replicate is a count of each draw. The lowest draws decide the estimate and stay apart. The
+    # rest are pooled with their neighbours in rank, so that a long chain costs no more.
+    starts = np.unique(np.geomspace(1, count + 1, _POOLS, endpoint=False).astype(int)) - 1
+    sizes = np.diff(starts, append=count)
+    picks = rng.multinomial(count, sizes / count, _BOOTSTRAP_REPLICATES)
+    replicates = _solve(np.add.reduceat(ordered, starts) / sizes, picks / count, delta, value)
+
+    odds = np.log(delta / (1 - delta)) if delta else -np.inf
+    terms = normalised(-np.logaddexp(odds, log_likelihoods - value))
+    return value, float(replicates.std(ddof=1) * np.sqrt(count / effective_length(terms)))
 
 
-def _solve(log_likelihoods: Array, delta: float, value: float) -> float:
-    """Newton's method on log Z, kept inside the range of the likelihoods, where the root lies."""
+def _solve(ordered: Array, weights: Array, delta: float, start: float) -> Array:
+    """log Z for each row of weights, by Newton's method inside the range of the likelihoods."""
     if not delta:
-        return float(-log_mean(-log_likelihoods))
-    low, high = log_likelihoods.min(), log_likelihoods.max()
+        with np.errstate(divide="ignore"):
+            return -log_sum(np.log(weights) - ordered, axis=1)
+    value, low, high = (np.full(len(weights), each) for each in (start, ordered[0], ordered[-1]))
+    moving = np.arange(len(weights))
     for _ in range(100):
         # Each term is this share of 1/δ.
-        shares = expit(value - log_likelihoods + np.log(delta / (1 - delta)))
-        mean = max(shares.mean(), 1e-300)
-        low, high = (low, value) if mean > delta else (value, high)
-        step = np.log(delta / mean) * mean / max(np.mean(shares * (1 - shares)), 1e-300)
-        if abs(step) < 1e-10 or high - low < 1e-10:
+        now = value[moving]
+        shares = expit(now[:, None] - ordered + np.log(delta / (1 - delta)))
+        weighted = weights[moving] * shares
+        mean = np.maximum(weighted.sum(axis=1), 1e-300)
+        high[moving[mean > delta]], low[moving[mean <= delta]] = (
+            now[mean > delta],
+            now[mean <= delta],
+        )
+        step = np.log(delta / mean) * mean / np.maximum(np.vecdot(weighted, 1 - shares), 1e-300)
+        left = (np.abs(step) > 1e-10) & ((high - low)[moving] > 1e-10)
+        moving, trial = moving[left], (now + step)[left]
+        if not len(moving):
             break
-        value = value + step if low < value + step < high else (low + high) / 2
-    return float(value)
+        inside = (low[moving] < trial) & (trial < high[moving])
+        value[moving] = np.where(inside, trial, (low + high)[moving] / 2)
+    return value
+
+
+def stone(log_likelihoods: Array, step: float) -> tuple[float, float, float]:
+    """One term of a stepping-stone sum, log mean(L^step), from a chain run apart from the others.
+
+    With it come its standard error, and how many draws carry its weight.
+    """
+    weights = normalised(step * log_likelihoods)
+    error = len(weights) * weights.std(ddof=1) / np.sqrt(effective_length(weights))
+    return float(log_mean(step * log_likelihoods)), float(error), float(1 / (weights @ weights))

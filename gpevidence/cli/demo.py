@@ -1,15 +1,17 @@
-"""The `gpevidence` command."""
+"""Fit a bundled data set."""
 
 import argparse
-from collections.abc import Sequence
-from importlib.metadata import version
 
 import numpy as np
 
 from gpevidence.gp import GP
 
 
-def demo() -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(options: argparse.Namespace) -> None:
     """Fit four fifths of scikit-learn's diabetes data, and score the other fifth."""
     from sklearn.datasets import load_diabetes
 
@@ -29,11 +31,3 @@ def demo() -> None:
     print(f"  R2                         {1 - error**2 / truth.var():.3f}")
     print(f"  mean log density           {prediction.log_density(truth).mean():.3f}")
     print(f"  inside the 95% interval    {np.mean((lower <= truth) & (truth <= upper)):.0%}")
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="gpevidence", description="Gaussian process regression.")
-    parser.add_argument("--version", action="version", version=version("gpevidence"))
-    commands = parser.add_subparsers(required=True, metavar="command")
-    commands.add_parser("demo", help="fit a bundled data set").set_defaults(run=demo)
-    parser.parse_args(arguments).run()

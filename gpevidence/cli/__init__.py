@@ -1,0 +1,42 @@
+"""The `gpevidence` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from gpevidence.checks import NumericalError
+from gpevidence.cli import demo, traces
+
+_COMMANDS = {
+    "demo": (demo, "fit a bundled data set"),
+    "traces": (traces, "evidences and Bayes factors from BEAST and MrBayes output"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="gpevidence", description="Gaussian process regression, and model comparison."
+    )
+    parser.add_argument("--version", action="version", version=version("gpevidence"))
+    commands = parser.add_subparsers(required=True, metavar="command")
+    for name, (module, purpose) in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would flush again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        parser.exit(1)
+    except KeyboardInterrupt:
+        parser.exit(130)
+    except (ValueError, OSError, NumericalError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        parser.exit(1, f"gpevidence: {message}\n")

@@ -1,0 +1,1 @@
+"""Other programs' files, read and checked. Nothing is estimated here."""
