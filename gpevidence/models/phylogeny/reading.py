@@ -1,0 +1,232 @@
+"""Alignments and trees, from files, text or other libraries' objects, as plain Python values."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from gpevidence.models.phylogeny.alignment import SYMBOLS, Alignment, Sequences, code_of
+
+_STARTS_OF_TEXT = (">", "#NEXUS", "(", "[")
+
+
+class Node(NamedTuple):
+    """A node in a list that has parents before their children. The root's parent is −1."""
+
+    parent: int
+    label: str
+    length: float | None
+
+
+def read_alignment(source: Any) -> Alignment:
+    if isinstance(source, Mapping):
+        return Alignment([(str(name), _letters(name, each)) for name, each in source.items()])
+    if hasattr(source, "taxon_namespace") and hasattr(source, "data_type"):
+        return Alignment(_from_matrix(source))
+    if hasattr(source, "char_matrices"):
+        return Alignment(_from_data_set(source))
+    if hasattr(source, "get_alignment_length"):  # Biopython's
+        return Alignment([(record.id, str(record.seq)) for record in source])
+    text = _text(source, "alignment", "a dict of sequences by name, or a DendroPy matrix")
+    if text.startswith(">"):
+        with _explained("alignment", "FASTA"):
+            sequences = _any_letters(text, schema="fasta")
+    elif _is_nexus(text):
+        sequences = _from_nexus(text)
+    elif header := re.match(r"(\d+)\s+(\d+)", text):
+        return _from_phylip(text, *map(int, header.groups()))
+    else:
+        raise ValueError(
+            f"alignment begins with {text[:20]!r}, so it is not FASTA (>), NEXUS (#NEXUS) or "
+            "PHYLIP (two counts). Save it as one of them, in UTF-8."
+        )
+    return Alignment(sequences)
+
+
+def read_tree(source: Any) -> tuple[list[Node], bool | None]:
+    """The nodes, and whether the tree says that it is rooted, if it says."""
+    if hasattr(source, "seed_node"):
+        return _nodes(source), source.is_rooted
+    text = _text(source, "tree", "or a DendroPy tree")
+    options: dict[str, Any] = {"schema": "nexus", "preserve_underscores": True}
+    if not _is_nexus(text):
+        if not text.startswith(("(", "[")):
+            raise ValueError(
+                f"tree begins with {text[:20]!r}, so it is not Newick or NEXUS. Save it as one of "
+                "them, in UTF-8."
+            )
+        # Tips are left as labels, so that a repeated one is reported in our own words.
+        options |= {"schema": "newick", "suppress_leaf_node_taxa": True}
+        text += ";" * (not text.endswith(";"))
+    kind = "NEXUS" if _is_nexus(text) else "Newick"
+    with _explained("tree", kind), _deeper_recursion(text.count("(")):
+        trees = _dendropy().TreeList.get(data=text, extract_comment_metadata=False, **options)
+    # MrBayes writes its consensus twice, with and without support values.
+    shapes = {
+        tuple(
+            (node.parent, node.label * (index not in parents)) for index, node in enumerate(nodes)
+        )
+        for nodes in map(_nodes, trees)
+        for parents in [{node.parent for node in nodes}]
+    }
+    if len(shapes) != 1:
+        raise ValueError(f"tree holds {len(trees):,} trees. The topology is fixed, so give one.")
+    return _nodes(trees[0]), trees[0].is_rooted
+
+
+def _nodes(tree: Any) -> list[Node]:
+    nodes, waiting = list[Node](), [(tree.seed_node, -1)]
+    while waiting:
+        node, parent = waiting.pop()
+        label = node.label if node.taxon is None else node.taxon.label
+        waiting += [(child, len(nodes)) for child in reversed(node.child_nodes())]
+        nodes.append(Node(parent, "" if label is None else str(label), node.edge.length))
+    return nodes
+
+
+def _dendropy() -> Any:
+    try:
+        import dendropy
+    except ImportError:
+        raise ImportError(
+            "Phylogeny reads alignments and trees with DendroPy, which is not installed. In a "
+            'clone of gpevidence, run: pip install ".[phylo]"'
+        ) from None
+    return dendropy
+
+
+def _text(source: Any, name: str, others: str) -> str:
+    if hasattr(source, "read"):
+        source = source.read()
+    elif isinstance(source, os.PathLike) or (isinstance(source, str) and _is_path(source)):
+        if not os.path.exists(path := os.path.expanduser(source)):
+            raise FileNotFoundError(f"{name} is {path[:200]!r}, and there is no such file.")
+        source = Path(path).read_bytes()
+    if isinstance(source, bytes):
+        source = source.decode(errors="replace")
+    if not isinstance(source, str):
+        raise TypeError(f"{name} is of type {type(source).__name__}. Give a path, text, {others}.")
+    if not (text := "\n".join(source.lstrip("\ufeff").splitlines()).strip()):
+        raise ValueError(f"{name} is empty.")
+    return text
+
+
+def _is_path(source: str) -> bool:
+    start = source.lstrip("\ufeff \t")[:6].upper()
+    is_text = not start or "\n" in source or "\r" in source or start.startswith(_STARTS_OF_TEXT)
+    return not is_text or os.path.isfile(source)
+
+
+def _is_nexus(text: str) -> bool:
+    return text[:6].upper() == "#NEXUS"
+
+
+@contextmanager
+def _explained(name: str, kind: str, hint: str = "") -> Iterator[None]:
+    _dendropy()
+    try:
+        yield
+    except Exception as error:  # DendroPy meets damage with errors of many types
+        cause = " ".join(str(getattr(error, "message", None) or error).split()).rstrip(".")
+        cause = re.sub(r"[\w?-]{80,}", lambda long: long[0][:20] + "…", cause)[:300]
+        place = f", at line {line}" if (line := getattr(error, "line_num", None)) else ""
+        raise ValueError(f"{name} cannot be read as {kind}{place}: {cause}.{hint}") from None
+
+
+@contextmanager
+def _deeper_recursion(levels: int) -> Iterator[None]:
+    """DendroPy's parser calls itself once for each open bracket."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + levels)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _letters(name: Any, sequence: Any) -> str:
+    try:
+        return sequence.decode() if isinstance(sequence, bytes) else "".join(sequence)
+    except TypeError:
+        raise TypeError(f"alignment[{name!r}] is not text. Give letters, as in 'ACGT'.") from None
+
+
+def _from_nexus(text: str) -> Sequences:
+    # DendroPy's DNA has no U and its RNA no T, but its nucleotides have both. Only its "standard"
+    # data may have a file's own symbols for gaps and missing bases.
+    own = "".join(re.findall(r"(?i)\b(?:gap|missing)\s*=\s*([^-?nx\s])[\s;]", text)).upper()
+    letters = "".join(letter for letter in SYMBOLS[1:] + "U" if letter not in own)
+    kind = f'standard symbols="{letters}"' if own else "nucleotide"
+    text, is_dna = re.subn(r"(?i)(datatype\s*=\s*)(dna|rna|nucleotides?)\b", rf"\1{kind}", text)
+    hint = " Check too that each name is used once, and that ntax and nchar are right."
+    options = {"schema": "nexus", "preserve_underscores": True, "exclude_trees": True}
+    with _explained("alignment", "NEXUS", hint):
+        data = _dendropy().DataSet.get(data=text, **options)
+    unknown = str.maketrans(own, "?" * len(own))
+    return [
+        (name, row.upper().translate(unknown)) for name, row in _from_data_set(data, is_dna > 0)
+    ]
+
+
+def _from_data_set(data: Any, any_type: bool = False) -> Sequences:
+    if len(data.char_matrices) != 1:
+        raise ValueError(f"alignment holds {len(data.char_matrices)} matrices. Give one.")
+    return _from_matrix(data.char_matrices[0], any_type)
+
+
+def _from_matrix(matrix: Any, any_type: bool = False) -> Sequences:
+    if not any_type and matrix.data_type not in ("dna", "rna", "nucleotide"):
+        raise ValueError(
+            f"alignment has {matrix.data_type} data, and these models are of nucleotides. Give DNA "
+            "or RNA, which NEXUS marks with datatype=dna."
+        )
+
+    @cache
+    def symbol(state: Any) -> str:  # a set such as {AG} has no symbol of its own
+        return state.symbol or SYMBOLS[code_of("".join(state.fundamental_symbols))]
+
+    return [(str(taxon.label), "".join(map(symbol, row))) for taxon, row in matrix.items()]
+
+
+def _any_letters(text: str, **options: Any) -> Sequences:
+    """Read with no check of names or letters, so that `Alignment` can say what is wrong."""
+    dendropy = _dendropy()
+    taxa = dendropy.TaxonNamespace()
+    taxa.require_taxon = taxa.new_taxon
+    letters = dendropy.new_standard_state_alphabet(ascii_uppercase + ".*~", case_sensitive=False)
+    matrix = dendropy.StandardCharacterMatrix.get(
+        data=text, taxon_namespace=taxa, default_state_alphabet=letters, **options
+    )
+    return _from_matrix(matrix, any_type=True)
+
+
+def _from_phylip(text: str, taxa: int, sites: int) -> Alignment:
+    """The format does not say which of its four layouts a file has, so each is tried."""
+    one_line_each = sum(bool(line.strip()) for line in text.split("\n")) == taxa + 1
+    readings: list[Alignment] = []
+    faults: list[tuple[int, ValueError]] = []
+    for interleaved in (True,) if one_line_each else (True, False):
+        for strict in (False, True):
+            whole = -1
+            try:
+                with _explained("alignment", "PHYLIP"):
+                    rows = _any_letters(
+                        text, schema="phylip", strict=strict, interleaved=interleaved
+                    )
+                whole = sum(len(row) == sites for _, row in rows)
+                readings.append(Alignment(rows, sites))
+            except ValueError as fault:
+                faults.append((whole, fault))
+    if not readings:
+        raise max(faults, key=lambda fault: fault[0])[1]
+    if len({(tuple(each.names), each.patterns.tobytes()) for each in readings}) > 1:
+        raise ValueError(
+            "alignment can be read as PHYLIP in more than one way: with strict or relaxed names, "
+            "interleaved or sequential. Save it as FASTA or NEXUS."
+        )
+    return readings[0]
