@@ -161,3 +161,23 @@ def minimise_by_improvement(refit, has_gradient, seed, steps=50):
         options = {"jac": has_gradient or None, "bounds": [(0, 1)] * 2, "options": {"maxiter": 15}}
         X = np.vstack([X, optimize.minimize(loss, start, (has_gradient,), **options).x])
     return X, branin(X)
+
+
+def switching_panel(units, steps, seed, variances=(1.0, 0.6), correlation=-0.5):
+    """Two normal states, whose odds of going up and down have correlated effects of each unit."""
+    rng = np.random.default_rng(seed)
+    covariance = np.sqrt(np.outer(variances, variances)) * [[1, correlation], [correlation, 1]]
+    effects = rng.multivariate_normal([0, 0], covariance, units)
+    leaving = 1 / (1 + np.exp(-effects) * [4, 7 / 3])
+    path = np.tile(rng.random((units, 1)) < 0.4, steps).astype(int)
+    for t in range(1, steps):
+        path[:, t] = path[:, t - 1] ^ (rng.random(units) < leaving[range(units), path[:, t - 1]])
+    truth = {
+        "initial": [0.6, 0.4],
+        "transition": [[0.8, 0.2], [0.3, 0.7]],
+        "mean": [0, 3],
+        "noise": [1, 0.64],
+        "effect_variance": variances,
+        "effect_correlation": correlation,
+    }
+    return rng.normal(3 * path, 1 - 0.2 * path), truth, effects, path

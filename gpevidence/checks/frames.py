@@ -90,7 +90,7 @@ def _narrowed(values: Array) -> Array:
     present = [item for item in items if item is not None]
     if all(
         hasattr(item, "__float__")
-        and not isinstance(item, bool | np.bool | np.datetime64 | np.timedelta64)
+        and not isinstance(item, bool | str | np.bool | np.datetime64 | np.timedelta64)
         for item in present
     ):
         return np.array([np.nan if item is None else float(item) for item in items])

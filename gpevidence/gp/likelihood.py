@@ -11,11 +11,12 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.checks.regressors import Regressors
 from gpevidence.checks.table import Table
 from gpevidence.gp.functions import Function
 from gpevidence.gp.noise import NoiseMap
 from gpevidence.gp.observations import Rows
-from gpevidence.gp.trend import Regressors, Trend
+from gpevidence.gp.trend import Trend
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.binding import KernelMap
 from gpevidence.model import LogLikelihood

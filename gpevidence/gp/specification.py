@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.checks.regressors import Regressors
 from gpevidence.gp.functions import Function, function_requests, labelled
 from gpevidence.gp.likelihood import Structure
 from gpevidence.gp.means import MeanParts
 from gpevidence.gp.noise import Groups, Noise, NoiseMap, checked_noise, noise_request
 from gpevidence.gp.observations import Observations
-from gpevidence.gp.trend import Regressors, Trend
+from gpevidence.gp.trend import Trend
 from gpevidence.kernels import Kernel, White
 from gpevidence.kernels.base import check_is_kernel
 from gpevidence.kernels.binding import Binding, KernelMap

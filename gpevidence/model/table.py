@@ -48,5 +48,9 @@ def with_error(value: float, error: float) -> str:
     return f"{value:.{digits}f} ± {error:.{digits}f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def describe_shape(rows: int, columns: int) -> str:
-    return f"{rows:,} row{'s' * (rows != 1)} and {columns} column{'s' * (columns != 1)}"
+    return f"{counted(rows, 'row')} and {counted(columns, 'column')}"

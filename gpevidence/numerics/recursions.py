@@ -5,40 +5,26 @@ unroll and the state stays in registers, which is three to six times faster.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-from numba import carray, njit, types
+from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpevidence.checks import Array
+from gpevidence.numerics.compiled import compiled, given, inline, written
 from gpevidence.numerics.pattern import MOST_UNROLLED, Pattern
 
-# Not all of fastmath: an infinite noise marks a missing value.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "nsz", "reassoc"}, "error_model": "numpy"}
-_inline: Callable[[Callable[..., Any]], Any] = njit(inline="always", **_OPTIONS)
 _PATTERN = types.UniTuple(types.Array(types.uint32, 1, "C", readonly=True), 6)
-
-
-def _given(*ranks: int) -> list[Any]:
-    return [types.Array(types.float64, rank, "A", readonly=True) for rank in ranks]
-
-
-def _written(*ranks: int) -> list[Any]:
-    return [types.Array(types.float64, rank, "C") for rank in ranks]
 
 
 def _compile(function: Callable[..., None], arguments: list[Any], variant: object = ()) -> Any:
     # Variants are cached under their own names, since symbols from two processes could collide.
     function.__qualname__ += "_" + blake2b(repr(variant).encode(), digest_size=8).hexdigest()
-    compiler: Any = partial(njit, types.void(*arguments), nogil=True, **_OPTIONS)
-    try:
-        return compiler(cache=True)(function)
-    except (RuntimeError, OSError):  # nowhere to write a cache
-        return compiler(cache=False)(function)
+    return compiled(*arguments)(function)
 
 
 def _stack_memory(context: Any) -> Any:
@@ -52,25 +38,25 @@ def _stack_memory(context: Any) -> Any:
 _stack: Any = intrinsic(_stack_memory)
 
 
-@_inline
+@inline
 def _scratch(on_stack: int, shape: Any) -> Array:
     return carray(_stack(), shape) if on_stack else np.empty(shape)
 
 
-@_inline
+@inline
 def _at(array: Array, step: int) -> int:
     """An array that is the same at every step has only one."""
     return min(step, array.shape[-1] - 1)
 
 
-@_inline
+@inline
 def _copy(target: Array, source: Array, d: int) -> None:
     for i in range(d):
         for j in range(d):
             target[i, j] = source[i, j]
 
 
-@_inline
+@inline
 def _add_product(out: Array, rows: Array, columns: Array, E: Array, k: int, X: Array) -> None:
     """out += E·X. One order of the loops unrolls, and the other vectorises."""
     if len(X) <= MOST_UNROLLED:
@@ -84,7 +70,7 @@ def _add_product(out: Array, rows: Array, columns: Array, E: Array, k: int, X: A
                 out[i, j] += entry * X[source, j]
 
 
-@_inline
+@inline
 def _move(v: Array, spare: Array, rows: Array, columns: Array, E: Array, k: int, d: int) -> None:
     """v += E·v."""
     for i in range(d):
@@ -93,7 +79,7 @@ def _move(v: Array, spare: Array, rows: Array, columns: Array, E: Array, k: int,
         v[rows[e]] += E[e, k] * spare[columns[e]]
 
 
-@_inline
+@inline
 def _transport(
     P: Array, D: Array, W: Array, rows: Array, columns: Array, E: Array, k: int, d: int
 ) -> None:
@@ -192,7 +178,7 @@ def forward(fixed: Pattern) -> Any:
         _copy(covariance, P, d)
 
     return _compile(
-        run_filter, [_PATTERN, *_given(2, 2, 3, 3, 2, 3), *_written(2, 2, 3, 2, 4, 4, 3)], fixed
+        run_filter, [_PATTERN, *given(2, 2, 3, 3, 2, 3), *written(2, 2, 3, 2, 4, 4, 3)], fixed
     )
 
 
@@ -315,8 +301,8 @@ def backward(fixed: Pattern) -> Any:
                         N[j, seen[s]] -= view[o, s, now] * u[j]
         _copy(information, N, d)
 
-    arguments = [_PATTERN, *_given(2, 3), *_written(3, 2, 4, 4, 3, 2, 2, 3, 2, 2, 2, 3, 3)]
-    return _compile(run_smoother, [*arguments, *_written(3, 3)], fixed)
+    arguments = [_PATTERN, *given(2, 3), *written(3, 2, 4, 4, 3, 2, 2, 3, 2, 2, 2, 3, 3)]
+    return _compile(run_smoother, [*arguments, *written(3, 3)], fixed)
 
 
 @cache
@@ -361,5 +347,5 @@ def tangent(size: int) -> Any:
         for i in range(d):
             state[0, i], state[1, i] = f[0, i], f[1, i]
 
-    written = [*_written(2), types.Array(types.float64, 1, "A")]
-    return _compile(run_tangent, [*_given(3, 3, 1, 1, 1), types.boolean, *written], size)
+    outputs = [*written(2), types.Array(types.float64, 1, "A")]
+    return _compile(run_tangent, [*given(3, 3, 1, 1, 1), types.boolean, *outputs], size)

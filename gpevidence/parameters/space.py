@@ -40,7 +40,7 @@ class Prior(NamedTuple):
             sticks = cls(slot.name, shares.sticks(), (*rows, count - 1), stands_for=shares)
             return sticks if given else sticks._replace(wider=wider.sticks())
         low, high = slot.parameter.bounds
-        low = np.maximum(low, slot.guide.floor if slot.positive else -np.inf)
+        low = np.maximum(low, slot.guide.floor if slot.positive or slot.guide.floor else -np.inf)
         high = np.minimum(high, slot.guide.ceiling)
         if slot.parameter.prior is not None:
             return cls(slot.name, slot.parameter.prior, slot.shape, low, high)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from gpevidence.checks import Array, NumericalError, as_series
 from gpevidence.inference.search import Search
 from gpevidence.model import Fingerprint, Integrand, Mode, Model, Plan, Rung
+from gpevidence.model.table import counted
 from gpevidence.models.statespace.filtering import Series
 from gpevidence.models.statespace.fit import StateSpaceFit
 from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
@@ -118,9 +119,6 @@ class StateSpace(Model[StateSpaceFit]):
         return _StateSpaceIntegrand(self, widen)
 
     def _title(self) -> str:
-        def counted(count: int, noun: str) -> str:
-            return f"{count:,} {noun}{'s' * (count != 1)}"
-
         series = self._series
         method = "sigma-point filter" if self._nonlinear else "Kalman filter"
         return (

@@ -1,0 +1,157 @@
+"""The hidden Markov model of some units, given their random effects."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.models.hmm.effects import Effect
+from gpevidence.models.hmm.emissions import Emission, Point
+from gpevidence.models.hmm.panel import Panel
+
+
+class Structure(NamedTuple):
+    """`places` has, for each parameter, where each state's entries are in the vector of values."""
+
+    states: int
+    emission: Emission
+    effects: Sequence[Effect]
+    places: dict[str, Array]
+
+    def point(self, rows: Array) -> Point:
+        """Each parameter with two more axes: a lane for each row of values, and one for steps."""
+        point = {name: rows.T[places][..., None] for name, places in self.places.items()}
+        return {"initial": np.ones((1, 1, 1)), "transition": np.ones((1, 1, 1, 1))} | point
+
+    def levels(self, values: Array, covariates: Array) -> Array:
+        """Of each state at these covariates, on the scale of the shift."""
+        levels = self.emission.location(values[..., self.places[self.emission.level]])
+        return (
+            levels + values[..., self.places["slope"]] @ covariates if len(covariates) else levels
+        )
+
+    def check(self, values: Array) -> None:
+        for name in ("probability", "effect_correlation"):
+            own = np.abs(values[self.places.get(name, [])])
+            if own.ndim < 2 and (own >= 1).any():
+                raise ValueError(f"{name} is {own.max():g} in size. It must be less than 1.")
+
+
+class Chain:
+    """The forward recursion, and what can be had from it.
+
+    Args:
+        effects: Of shape (effects, lanes, units).
+        blocks: The same rows, in the stretches over which slopes are summed.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        point: Point,
+        panel: Panel,
+        effects: Sequence[Array] = (),
+        blocks: Panel | None = None,
+    ) -> None:
+        from gpevidence.models.hmm.recursions import forward
+
+        self._structure, self._point, self._panel = structure, point, panel
+        self._blocks, self._varies = blocks or panel, "transition_slope" in point
+        self._segment = np.arange(panel.rows) if self._varies else self._blocks.unit_of_row
+        self._shift, moves = self._shifts(effects), self._moves(effects)
+        self._logs = logs = structure.emission.log_density(point, panel, self._shift)
+        if panel.has_gaps:
+            logs[..., ~panel.seen] = 0
+        top = logs.max(axis=0).clip(min=-1e300)
+        states, lanes = structure.states, max(moves.shape[2], logs.shape[1])
+        self._lanes = np.broadcast_to(moves, (states, states, lanes, self._segment[-1] + 1))
+        self._states = np.empty((states, lanes, panel.rows))
+        self.log_likelihoods = np.empty((lanes, len(panel.lengths)))
+        forward(
+            panel.lengths,
+            self._segment,
+            np.broadcast_to(point["initial"][..., 0], (states, lanes)),
+            self._lanes,
+            np.broadcast_to(np.exp(chances := logs - top, out=chances), self._states.shape),
+            self._states,
+            self.log_likelihoods,
+        )
+        self.log_likelihoods += panel.totals(top) + panel.totals(panel.constant)
+
+    def _shifts(self, effects: Sequence[Array]) -> Any:
+        panel = self._panel
+        shift: Any = 0.0
+        if "slope" in self._point:
+            shift = self._point["slope"][..., 0].mT @ panel.covariates
+        for effect, values in zip(self._structure.effects, effects, strict=True):
+            if effect.states.any():
+                rows = np.repeat(values, panel.lengths, axis=-1)[None]
+                if effect.covariate is not None:
+                    rows *= panel.covariates[effect.covariate]
+                shift = shift + (
+                    rows if effect.states.all() else rows * effect.states[:, None, None]
+                )
+        return shift
+
+    def _moves(self, effects: Sequence[Array]) -> Array:
+        """Shifts of the logits are against staying in the same state."""
+        panel, states, logits = self._panel, self._structure.states, []
+        if self._varies:
+            leaving = self._point["transition_slope"][..., 0].mT @ panel.transition_covariates
+            logits.append(np.zeros((states, states, *leaving.shape[1:])))
+            logits[0][~np.eye(states, dtype=bool)] = leaving
+        for effect, values in zip(self._structure.effects, effects, strict=True):
+            if effect.moves.any():
+                own = np.repeat(values, panel.lengths, axis=-1) if self._varies else values
+                logits.append(effect.moves[..., None, None] * own)
+        if not logits:
+            return self._point["transition"]
+        logs = sum(logits, np.log(self._point["transition"]))
+        moves = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return moves / moves.sum(axis=1, keepdims=True)
+
+    def smoothed(self, weights: Array) -> tuple[Array, Array]:
+        """Each row's states and each segment's moves, times the `weights` of lanes and units."""
+        from gpevidence.models.hmm.recursions import backward
+
+        states, counts = self._states.copy(), np.zeros(self._lanes.shape)
+        backward(self._panel.lengths, self._segment, weights, self._lanes, states, counts)
+        return states, counts
+
+    def scores(self, weights: Array) -> dict[str, Array]:
+        """Each block's slope in each parameter, or in its log, summed over the weighted lanes.
+
+        It is the mean of the slope that there would be if the states were known.
+        """
+        panel, blocks, point = self._panel, self._blocks, self._point
+        states, counts = self.smoothed(weights)
+        starts = np.zeros((len(states), len(blocks.lengths)))
+        starts[:, blocks.unit_of_row[panel.firsts]] = states[..., panel.firsts].sum(axis=1)
+        surplus = (counts - counts.sum(axis=1, keepdims=True) * self._lanes).sum(axis=2)
+        if self._logs.shape[1] == 1 < len(weights):
+            states = states.sum(axis=1, keepdims=True)
+        if panel.has_gaps:
+            states *= panel.seen
+        pull, scores = self._structure.emission.scores(
+            point, panel, self._shift, states, lambda rows: blocks.totals(rows).sum(axis=-2)
+        )
+        scores["initial"] = starts - point["initial"][:, 0] * starts.sum(axis=0)
+        scores["transition"] = blocks.totals(surplus) if self._varies else surplus
+        if "slope" in point:
+            scores["slope"] = blocks.totals(pull.sum(axis=1, keepdims=True) * panel.covariates)
+        if self._varies:
+            leaving = surplus[~np.eye(len(surplus), dtype=bool)][:, None]
+            scores["transition_slope"] = blocks.totals(leaving * panel.transition_covariates)
+        return scores
+
+    def states(self) -> Array:
+        """Each row's probabilities, where there is one lane."""
+        return self.smoothed(np.ones(self.log_likelihoods.shape))[0][:, 0].T
+
+    def path(self) -> Array:
+        """The most likely states, in the first lane."""
+        from gpevidence.models.hmm.recursions import viterbi
+
+        initial, moves = np.log(self._point["initial"][:, 0, 0]), np.log(self._lanes[:, :, 0])
+        return viterbi(self._panel.lengths, self._segment, initial, moves, self._logs[:, 0])
