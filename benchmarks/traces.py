@@ -16,6 +16,7 @@ from gpevidence import compare_traces
 from gpevidence.inference.stationarity import find_drift
 
 ROWS, COLUMNS, CHAINS = 1_000_000, 30, 500
+SPREAD = 3  # of the log likelihood, as in a posterior of 18 parameters
 rng = np.random.default_rng(0)
 
 
@@ -30,7 +31,7 @@ def write_log(path):
     others = ["\t".join(map(str, row)) for row in rng.normal(size=(1000, COLUMNS - 2)).tolist()]
     with path.open("w") as file:
         print("state", "likelihood", *(f"x{i}" for i in range(COLUMNS - 2)), sep="\t", file=file)
-        for row, value in enumerate((3 * autoregression(ROWS, 0.9) - 5000).tolist()):
+        for row, value in enumerate((SPREAD * autoregression(ROWS, 0.9) - 5000).tolist()):
             file.write(f"{1000 * row}\t{value}\t{others[row % 1000]}\n")
 
 
@@ -69,7 +70,10 @@ def refusals():
     rows = [
         [
             name,
-            *(f"{np.mean([find_drift(draw(n)).plain for _ in range(CHAINS)]):.1%}" for n in sizes),
+            *(
+                f"{np.mean([find_drift(SPREAD * draw(n)).plain for _ in range(CHAINS)]):.1%}"
+                for n in sizes
+            ),
         ]
         for name, draw in kinds.items()
     ]

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import pickle
 import shutil
 
@@ -151,6 +152,13 @@ def test_every_dialect_gives_one_answer(save, content):
     run = only(save(content), delta=0)
     assert run.log_evidence == pytest.approx(np.log(180) - special.logsumexp(-CHAIN[20:]))
     assert only(save(gzip.compress(content.encode()), "a.log.gz"), delta=0)[1:] == run[1:]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this system has no named pipes")
+def test_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="is a pipe"):
+        only(tmp_path / "pipe")
 
 
 def test_an_unclear_column_must_be_named(save):

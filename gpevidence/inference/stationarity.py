@@ -11,8 +11,9 @@ from gpevidence.inference.estimate import effective_length
 # Independent draws seldom score above 5. A slow but stationary chain looks like a trend, and gives
 # itself away by few independent wiggles about it, so the limit for refusal rises as they get fewer.
 _SUSPECT, _PLAIN, _FOR_FEW_WIGGLES = 6.0, 10.0, 600.0
-# In a posterior of d parameters log L has a spread of about √(d/2). This much takes 20,000.
-_VAST_SPREAD = 100.0
+# In a posterior of d parameters log L has a spread of about √(d/2). So any chain may wander by
+# the first of these, while a spread of the second takes 20,000 parameters.
+_HARMLESS_RANGE, _VAST_SPREAD = 2.5, 100.0
 
 
 class Drift(NamedTuple):
@@ -34,6 +35,7 @@ def find_drift(log_likelihoods: Array) -> Drift:
     _, rank_score, rank_limit = _trend((counts.cumsum() - counts / 2)[which])
     suspect = max(score, rank_score) > _SUSPECT
     plain = score > limit or rank_score > rank_limit or (suspect and trend.std() > _VAST_SPREAD)
+    plain = plain and np.ptp(trend) > _HARMLESS_RANGE
     return Drift(float(trend[0]), float(trend[-1]), bool(suspect), bool(plain))
 
 

@@ -30,6 +30,8 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         self.path, self.comments = path, list[str]()
+        if path.is_fifo():  # it would lose its first rows on being opened again
+            raise ValueError(f"{path} is a pipe. Save the log to a file, which may be gzipped.")
         with closing(self._lines()) as lines:
             for self._header_line, line in lines:
                 if line.startswith(("#", "[")):

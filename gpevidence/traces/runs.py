@@ -150,4 +150,4 @@ def _is_finished(powers: Array) -> bool:
         return False
     if down:
         return fits(count) or not any(map(fits, range(count + 1, 10 * count)))
-    return np.count_nonzero(powers) > 1 and fits(count)
+    return bool(np.count_nonzero(powers) > 1) and fits(count)
