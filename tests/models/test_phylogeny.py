@@ -169,6 +169,18 @@ def test_the_fit_recovers_the_truth_whatever_the_units_of_the_tree(clock):
         assert "ages[a+c]" in fit.summary()
 
 
+@pytest.mark.parametrize("clock", [False, True])
+def test_more_branches_than_sites_are_fitted_in_few_steps(clock):
+    rng, clades = np.random.default_rng(0), [f"t{i}" for i in range(160)]
+    while len(clades) > 1:
+        pair = [clades.pop(rng.integers(len(clades))) for _ in range(2)]
+        clades.append(f"({pair[0]}:{0.03:.3f},{pair[1]}:{0.05 * rng.random():.3f})")
+    fit = Phylogeny(simulated(clades[0] + ";", 128), clades[0], "HKY85", clock=clock).fit()
+    assert fit.converged and fit._search.evaluations < 200
+    assert fit.parameters["kappa"] == pytest.approx(10, rel=0.25)
+    assert ("They are in standard_errors" in fit.summary()) == (not clock)
+
+
 @pytest.mark.parametrize(
     "given",
     [

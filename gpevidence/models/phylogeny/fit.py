@@ -1,5 +1,6 @@
 """A phylogeny at one set of branch lengths and substitution parameters."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -15,8 +16,8 @@ from gpevidence.models.phylogeny import clock
 if TYPE_CHECKING:
     from gpevidence.models.phylogeny.model import Phylogeny
 
-# Beyond this many parameters, the scatter of the sites' scores stands in for the Hessian.
-_MOST_DIFFERENCED = 500
+# Standard errors cost two gradients a parameter, so beyond this many they wait to be asked for.
+_MOST_PRINTED = 300
 
 
 class PhylogenyFit(Fit):
@@ -44,47 +45,63 @@ class PhylogenyFit(Fit):
     def age_errors(self) -> dict[str, float]:
         """The standard errors of `ages`: NaN for an age of 0, infinite if undetermined."""
         ages, _ = self.ages, self.standard_errors  # each says so if there are none
-        entries = self.model._exact.branch_entries
-        vanished = clock.ages_from_ratios(self.model._tree, 1.0 * (self._limits[entries] >= 0)) == 0
-        errors = np.where(vanished, np.nan, np.sqrt(self._age_variances[entries]))
-        return dict(zip(ages, errors.tolist(), strict=True))
+        tree, own = self.model._tree, self.model._exact.branch_entries
+        # An age is as undetermined, or as vanished, as any ratio on its way from the root.
+        factors = np.where(self._variances[own] == np.inf, np.inf, 1.0)
+        factors = clock.ages_from_ratios(tree, np.where(self._limits[own] < 0, np.nan, factors))
+        errors = np.sqrt(self._all_variances[self._layout.size :])
+        return dict(zip(ages, np.where(factors == 1, errors, factors).tolist(), strict=True))
 
     @cached_property
-    def _age_variances(self) -> Array:
-        energy, held = _InAges(self.model, self._values), self._limits != 0
-        return variances(energy, self._values, held, self._information, self._hessian_is_cheap)
+    def _all_variances(self) -> Array:
+        """Of the values and then, under a clock, of the ages."""
+        energy, held = _WithAges(self.model, self._values), self._limits != 0
+        return variances(energy, self._values, held, self._information, refine=True)
+
+    @cached_property
+    def _variances(self) -> Array:
+        return self._all_variances[: self._layout.size]
 
     @property
-    def _hessian_is_cheap(self) -> bool:
-        return self._layout.size <= _MOST_DIFFERENCED
+    def _prints_errors(self) -> bool:
+        return self._search is not None and self._layout.size <= _MOST_PRINTED
+
+    def _notes(self) -> Iterator[str]:
+        yield from super()._notes()
+        if self._search is not None and not self._prints_errors:
+            yield "Standard errors take a while on so large a tree. They are in standard_errors."
 
     def _table(self) -> Iterator[tuple[str, str, str, str]]:
-        yield from super()._table()
+        yield from Fit._table(self if self._prints_errors else self._replace(_search=None))
         if not self.model.clock:
             return
-        errors = {} if self.converged is None else self.age_errors
+        errors = self.age_errors if self._prints_errors else {}
         for name, age in list(self.ages.items())[:-1]:
             error = errors.get(name, np.nan)
             shown = "undetermined" if error == np.inf else f"{error:.2g}" if error > 0 else ""
             yield f"ages[{name}]", f"{age:.5g}", shown, "follows from the ratios"
 
 
-class _InAges(Energy):
-    """The same energy, but reporting ages in place of ratios, so that errors carry over to them."""
+class _WithAges(Energy):
+    """The energy for standard errors: it needs no curvature, and gives any ages after the values,
+    so that the errors carry over to them."""
 
     def __init__(self, model: "Phylogeny", values: Array) -> None:
-        super().__init__(model._exact, model._layout, values)
-        self._tree, self._entries = model._tree, model._exact.branch_entries
+        likelihood = copy.copy(model._exact)
+        likelihood.has_curvature = False
+        super().__init__(likelihood, model._layout, values)
+        self._model, self._entries = model, likelihood.branch_entries
 
     def evaluate(self, point: Array, rough: bool = False) -> tuple[Evaluation, Array]:
         evaluation, values = super().evaluate(point, rough)
-        values = values.copy()
-        values[self._entries] = clock.ages_from_ratios(self._tree, values[self._entries])
+        if self._model.clock:
+            ages = clock.ages_from_ratios(self._model._tree, values[self._entries])
+            values = np.concatenate([values, ages])
         return evaluation, values
 
     def jacobian(self, values: Array) -> Array:
         jacobian, own = super().jacobian(values), self._entries
-        jacobian[own] = (
-            clock.slopes_in_ratios(self._tree, values[own], np.eye(len(own))).T @ jacobian[own]
-        )
-        return jacobian
+        if not self._model.clock:
+            return jacobian
+        slopes = clock.slopes_in_ratios(self._model._tree, values[own], np.eye(len(own)))
+        return np.vstack([jacobian, slopes.T @ jacobian[own]])

@@ -17,6 +17,8 @@ from gpevidence.parameters import Layout
 
 # A batch goes through in parts whose arrays have about this many numbers, and so stay in cache.
 _NUMBERS_AT_ONCE = 200_000
+# With this many sites for each branch, the correlations of their scores are halved.
+_SHRINKAGE = 8.0
 
 
 class TreeLikelihood:
@@ -27,7 +29,7 @@ class TreeLikelihood:
     ) -> None:
         from gpevidence.models.phylogeny.pruning import WIDTH
 
-        self.solved = np.zeros(layout.size, bool)
+        self.solved, self.has_curvature = np.zeros(layout.size, bool), True
         self._tree, self._categories, self._clock = tree, categories, "root_age" in layout
         self._joins, self._places = tree.binary()
         spare = -len(counts) % WIDTH
@@ -85,9 +87,16 @@ class TreeLikelihood:
 
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
             scores = self._scores(values, *(each[0] for each in arguments), *found)
-            scores *= stretch[:, None]
-            gradient = scores @ self._counts
-            return gradient, self._curvature(scores, gradient) if curvature else None
+            totals = scores @ self._counts
+            gradient = stretch * self._in_values(values, totals[:, None])[:, 0]
+            if not (curvature and self.has_curvature):
+                return gradient, None
+            root = stretch[:, None] * self._in_values(values, self._scatter(scores, totals))
+            # A branch with no changes has no scatter, and a log likelihood linear in its length.
+            # In the log of the length, that is a curvature equal to the slope.
+            bend, own = root @ root.T, self.branch_entries
+            bend[own, own] += np.abs(gradient[own]) if self._clock else (-gradient[own]).clip(0)
+            return gradient, bend
 
         return LogLikelihood(
             float(value), values, slopes, 1e-15 * self._counts.sum() * self._tree.tips
@@ -104,34 +113,38 @@ class TreeLikelihood:
         sums: Array,
         powers: Array,
     ) -> Array:
-        """The slope of each pattern's log likelihood, with a row for each value."""
+        """The slope of each pattern's log likelihood, in each branch, the shape and HKY's five."""
         from gpevidence.models.phylogeny.pruning import site_scores
 
-        tree, rate_slopes = self._tree, None
+        rate_slopes = None
         if self._shape.size:
             rate_slopes = gamma_rate_slopes(values[self._shape[0]], self._categories)
         changes = transition_slopes(
             lengths, rates, rate_slopes, kappa, frequencies if self._hky.size else None
         )
         found = site_scores(self._codes, self._joins, terms, frequencies, changes, sums, powers)
-        found = found.reshape(len(found), -1)
-        own = found[self._places[: len(self._places) if self._clock else tree.free_branches]]
+        rows = [*self._places, *range(len(lengths), len(found))]
+        return found.reshape(len(found), -1)[rows]
+
+    def _in_values(self, values: Array, slopes: Array) -> Array:
+        """From rows as in `_scores`, to a row for each value."""
+        tree, entries = self._tree, self.branch_entries
+        own, shared = np.split(slopes, [tree.branches])
         if self._clock:
-            in_ages = clock.slopes_in_ages(tree, own)
-            own = clock.slopes_in_ratios(tree, values[self.branch_entries], in_ages)
-        scores = np.zeros((len(values), len(self._counts)))
-        scores[self.branch_entries] = own
-        for entry, row in zip([*self._shape, *self._hky], found[len(lengths) :], strict=True):
-            scores[entry] += row
-        return scores
+            own = clock.slopes_in_ratios(tree, values[entries], clock.slopes_in_ages(tree, own))
+        result = np.zeros((len(values), slopes.shape[1]))
+        result[entries] = own[: len(entries)]  # the two halves of a lone branch have one slope
+        for entry, row in zip([*self._shape, *self._hky], shared, strict=True):
+            result[entry] += row
+        return result
 
-    def _curvature(self, scores: Array, gradient: Array) -> Array:
-        """The scatter of the sites' scores, which is about the curvature in natural values.
+    def _scatter(self, scores: Array, totals: Array) -> Array:
+        """A root of the scatter of the sites' scores, which estimates the curvature.
 
-        It vanishes for a branch with no changes, whose log likelihood is linear in its length. In
-        the log of the length, that is a curvature equal to the slope, which is therefore added.
+        Its correlations are noisy unless there are many sites for each branch, so they are shrunk.
         """
-        scores = (scores - gradient[:, None] / self._counts.sum()) * np.sqrt(self._counts)
-        curvature, own = scores @ scores.T, self.branch_entries
-        curvature[own, own] += np.abs(gradient[own]) if self._clock else (-gradient[own]).clip(0)
-        return curvature
+        sites = self._counts.sum()
+        root = (scores - totals[:, None] / sites) * np.sqrt(self._counts)
+        kept = 1 / (1 + _SHRINKAGE * len(scores) / sites)
+        alone = np.diag(np.linalg.norm(root, axis=1))
+        return np.hstack([np.sqrt(kept) * root, np.sqrt(1 - kept) * alone])
