@@ -360,6 +360,20 @@ def test_bad_input_is_named(arguments, message):
         Phylogeny(**{"alignment": FOUR, "tree": TREE} | arguments)
 
 
+def test_impossible_values_are_refused():
+    model = Phylogeny(FOUR, TREE, "HKY85", clock=True)
+    for verb in model.energy, model.condition:
+        with pytest.raises(ValueError, match="older than its parent"):
+            verb({"age_ratios": 1.2})
+        with pytest.raises(ValueError, match="frequencies has a 0"):
+            verb({"frequencies": [0, 0.5, 0, 0.5]})
+
+
+def test_unrelated_sequences_leave_the_ages_without_errors():
+    fit = Phylogeny(dict(zip(FOUR, "ACGT", strict=True)), TREE, clock=True).fit()
+    assert fit.converged and not np.isfinite(list(fit.age_errors.values())).any()
+
+
 def test_without_dendropy_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "dendropy", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[phylo\]"'):

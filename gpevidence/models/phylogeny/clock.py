@@ -4,10 +4,20 @@ Any ratios from 0 to 1 make a valid tree. Ages and ratios are of the internal no
 axis, with the root's age last in both.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.models.phylogeny.topology import Topology
+
+
+def check_ratios(ratios: Any, verb: str = "goes up to") -> None:
+    if ratios is not None and np.max(ratios, initial=0) > 1:
+        raise ValueError(
+            f"age_ratios {verb} {np.max(ratios):g}, but no node is older than its parent. Keep it "
+            "between 0 and 1."
+        )
 
 
 def ages_from_ratios(tree: Topology, ratios: Array) -> Array:

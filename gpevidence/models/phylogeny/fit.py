@@ -43,12 +43,14 @@ class PhylogenyFit(Fit):
 
     @property
     def age_errors(self) -> dict[str, float]:
-        """The standard errors of `ages`: NaN for an age of 0, infinite if undetermined."""
+        """The standard errors of `ages`: NaN at a limit, infinite if undetermined."""
         ages, _ = self.ages, self.standard_errors  # each says so if there are none
         tree, own = self.model._tree, self.model._exact.branch_entries
-        # An age is as undetermined, or as vanished, as any ratio on its way from the root.
+        # An age is undetermined, or at a limit, if the root's is or any ratio on the way down.
         factors = np.where(self._variances[own] == np.inf, np.inf, 1.0)
-        factors = clock.ages_from_ratios(tree, np.where(self._limits[own] < 0, np.nan, factors))
+        factors[self._limits[own] < 0] = np.nan
+        factors[-1] = np.nan if self._limits[own[-1]] else factors[-1]
+        factors = clock.ages_from_ratios(tree, factors)
         errors = np.sqrt(self._all_variances[self._layout.size :])
         return dict(zip(ages, np.where(factors == 1, errors, factors).tolist(), strict=True))
 
@@ -88,7 +90,7 @@ class _WithAges(Energy):
 
     def __init__(self, model: "Phylogeny", values: Array) -> None:
         likelihood = copy.copy(model._exact)
-        likelihood.has_curvature = False
+        likelihood.probing = True
         super().__init__(likelihood, model._layout, values)
         self._model, self._entries = model, likelihood.branch_entries
 

@@ -22,14 +22,18 @@ _SHRINKAGE = 8.0
 
 
 class TreeLikelihood:
-    """`codes` has a row for each tip, and a column for each site pattern."""
+    """`codes` has a row for each tip, and a column for each site pattern.
+
+    One that is `probing` is for differences of the gradient: it gives no curvature, and lets a step
+    go just past a ratio of 1.
+    """
 
     def __init__(
         self, tree: Topology, codes: Array, counts: Array, layout: Layout, categories: int
     ) -> None:
         from gpevidence.models.phylogeny.pruning import WIDTH
 
-        self.solved, self.has_curvature = np.zeros(layout.size, bool), True
+        self.solved, self.probing = np.zeros(layout.size, bool), False
         self._tree, self._categories, self._clock = tree, categories, "root_age" in layout
         self._joins, self._places = tree.binary()
         spare = -len(counts) % WIDTH
@@ -82,6 +86,10 @@ class TreeLikelihood:
         return np.concatenate([self._sites(*(a[part] for a in arguments))[0] for part in parts])
 
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
+        if self._clock and not self.probing:
+            clock.check_ratios(values[self.branch_entries[:-1]])
+        if not values[self._hky].all():
+            raise ValueError("frequencies has a 0. Give every base a share, however small.")
         arguments = self._arguments(values[None])
         value, *found = (each[0] for each in self._sites(*arguments))
 
@@ -89,7 +97,7 @@ class TreeLikelihood:
             scores = self._scores(values, *(each[0] for each in arguments), *found)
             totals = scores @ self._counts
             gradient = stretch * self._in_values(values, totals[:, None])[:, 0]
-            if not (curvature and self.has_curvature):
+            if self.probing or not curvature:
                 return gradient, None
             root = stretch[:, None] * self._in_values(values, self._scatter(scores, totals))
             # A branch with no changes has no scatter, and a log likelihood linear in its length.

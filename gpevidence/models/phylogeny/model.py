@@ -9,7 +9,7 @@ from gpevidence.inference.search import Search
 from gpevidence.model import Integrand, Mode, Model, Plan, Rung
 from gpevidence.model.table import counted
 from gpevidence.models.phylogeny import guides
-from gpevidence.models.phylogeny.clock import ages_from_ratios
+from gpevidence.models.phylogeny.clock import ages_from_ratios, check_ratios
 from gpevidence.models.phylogeny.fit import PhylogenyFit
 from gpevidence.models.phylogeny.integrand import TreeIntegrand
 from gpevidence.models.phylogeny.likelihood import TreeLikelihood
@@ -106,10 +106,10 @@ class Phylogeny(Model[PhylogenyFit]):
                 raise ValueError(
                     f"{name} is not a parameter of this model. It needs {_NEEDS[name]}."
                 )
-        _check_ratios(given_value(given["age_ratios"]))
+        check_ratios(given_value(given["age_ratios"]))
         ratios = given["age_ratios"]
         if isinstance(ratios, Parameter) and (ratios.bounded or ratios.prior is not None):
-            _check_ratios(ratios.support[1], "has a prior or bounds that reach")
+            check_ratios(ratios.support[1], "has a prior or bounds that reach")
         self._layout = Layout(Request(name, given[name], guide) for name, guide in own.items())
         self._exact = TreeLikelihood(shaped, codes, data.counts, self._layout, count)
 
@@ -144,8 +144,6 @@ class Phylogeny(Model[PhylogenyFit]):
         )
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> PhylogenyFit:
-        if "age_ratios" in self._layout:
-            _check_ratios(self._layout["age_ratios"].read(values))
         return PhylogenyFit(self, values, self._exact(values).value, found)
 
     def _integrand(self, widen: bool) -> Integrand:
@@ -160,12 +158,4 @@ class Phylogeny(Model[PhylogenyFit]):
         return (
             f"Phylogeny of {len(self.taxa):,} taxa and {counted(self.sites, 'site')}: "
             f"{self.substitution}{rates}, {'strict' if self.clock else 'no'} clock"
-        )
-
-
-def _check_ratios(ratios: Any, verb: str = "goes up to") -> None:
-    if ratios is not None and np.max(ratios) > 1:
-        raise ValueError(
-            f"age_ratios {verb} {np.max(ratios):g}, but no node is older than its parent. Keep it "
-            "between 0 and 1."
         )

@@ -64,7 +64,8 @@ def read_tree(source: Any) -> tuple[list[Node], bool | None]:
         options |= {"schema": "newick", "suppress_leaf_node_taxa": True}
         text += ";" * (not text.endswith(";"))
     kind = "NEXUS" if _is_nexus(text) else "Newick"
-    with _explained("tree", kind), _deeper_recursion(text.count("(")):
+    hint = " Check its brackets, and that any name with a space or punctuation is in single quotes."
+    with _explained("tree", kind, hint), _deeper_recursion(text.count("(")):
         trees = _dendropy().TreeList.get(data=text, extract_comment_metadata=False, **options)
     # MrBayes writes its consensus twice, with and without support values.
     shapes = {
