@@ -1,0 +1,160 @@
+"""The evidence of three ODE models, beside dynesty's random walks on a compiled likelihood.
+
+Usage: python benchmarks/ode.py [SEEDS] [DYNESTY_SEEDS]
+"""
+
+import sys
+import time
+import warnings
+from functools import partial
+
+import dynesty
+import numpy as np
+from common import report, table
+from numba import njit
+from scipy import special, stats
+
+from gpevidence import Parameter
+from gpevidence.models import ODE
+
+YEAR, LYNX, HARE = table("lynx_hare").T
+TIMES, X1, X2 = table("goodwin").T
+# Of a, b, c, d, the two initial states and the two standard deviations.
+MEDIANS = np.array([1, 0.05, 1, 0.05, 10, 10, np.exp(-1), np.exp(-1)])
+WIDTHS = np.array([0.5, 1, 0.5, 1, 1, 1, 1, 1])
+
+
+def predation(t, y, a, b, c, d):
+    hare, lynx = y
+    return [(a - b * lynx) * hare, (d * hare - c) * lynx]
+
+
+def goodwin_3(t, x, a1, a2, alpha, k):
+    made = a1 / (1 + a2 * x[2] ** 10)
+    return [made - alpha * x[0], k[0] * x[0] - alpha * x[1], k[1] * x[1] - alpha * x[2]]
+
+
+def goodwin_5(t, x, a1, a2, alpha, k):
+    return [
+        a1 / (1 + a2 * x[4] ** 10) - alpha * x[0],
+        k[0] * x[0] - alpha * x[1],
+        k[1] * x[1] - alpha * x[2],
+        k[2] * x[2] - alpha * x[3],
+        k[3] * x[3] - alpha * x[4],
+    ]
+
+
+def lynx_hare():
+    def priors(names, widths, medians):
+        each = zip(names, widths, medians, strict=True)
+        return {name: Parameter(prior=stats.lognorm(s, scale=m)) for name, s, m in each}
+
+    y = {"hare": HARE, "lynx": LYNX}
+    rates, initial = priors("abcd", WIDTHS[:4], MEDIANS[:4]), priors(y, WIDTHS[4:6], MEDIANS[4:6])
+    noise = priors(y, 2 * WIDTHS[6:], MEDIANS[6:] ** 2)
+    return ODE(YEAR, y, predation, rates, initial, noise=noise, distribution="lognormal")
+
+
+def oscillator(rhs, g):
+    gamma, known = partial(Parameter, prior=stats.gamma(2)), partial(Parameter, fixed=True)
+    rates = {"a1": gamma(), "a2": gamma(), "alpha": gamma(), "k": gamma(np.ones(g - 1))}
+    initial = {f"x{i + 1}": known(0.0) for i in range(g)}
+    return ODE(TIMES, {"x1": X1, "x2": X2}, rhs, rates, initial, t0=0, noise=known(0.01))
+
+
+def runge_kutta(slopes, steps):
+    """The peer's solver: the classical rule, with so many steps in each unit of time."""
+
+    @njit
+    def solve(y, p, units):
+        out, k, trial = np.empty((units + 1, len(y))), np.zeros((5, len(y))), y.copy()
+        out[0] = y
+        for unit in range(units):
+            for _ in range(steps):
+                for stage, reach in enumerate((0.0, 0.5, 0.5, 1.0)):
+                    for i in range(len(y)):
+                        trial[i] = y[i] + reach / steps * k[stage, i]
+                    slopes(trial, p, k, stage + 1)
+                for i in range(len(y)):
+                    y[i] += (k[1, i] + 2 * (k[2, i] + k[3, i]) + k[4, i]) / (6 * steps)
+            out[unit + 1] = y
+        return out
+
+    return solve
+
+
+@njit(inline="always")
+def predation_slopes(y, p, k, row):
+    k[row, 0], k[row, 1] = (p[0] - p[1] * y[1]) * y[0], (p[3] * y[0] - p[2]) * y[1]
+
+
+@njit(inline="always")
+def goodwin_slopes(x, p, k, row):
+    k[row, 0] = p[0] / (1 + p[1] * x[-1] ** 10) - p[2] * x[0]
+    for i in range(1, len(x)):
+        k[row, i] = p[2 + i] * x[i - 1] - p[2] * x[i]
+
+
+solve_predation, solve_goodwin = runge_kutta(predation_slopes, 20), runge_kutta(goodwin_slopes, 10)
+LOGS, SEEN = np.log(np.column_stack([HARE, LYNX])), np.column_stack([X1, X2])
+
+
+@njit
+def predation_likelihood(p):
+    z = (LOGS - np.log(solve_predation(p[4:6].copy(), p, 20))) / p[6:]
+    value = -np.sum(0.5 * z * z + np.log(p[6:] * np.sqrt(2 * np.pi)) + LOGS)
+    return value if np.isfinite(value) else -1e300
+
+
+@njit
+def goodwin_likelihood(p):
+    z = (SEEN - solve_goodwin(np.zeros(len(p) - 2), p, 80)[41:, :2]) / 0.1
+    value = -np.sum(0.5 * z * z + np.log(0.1 * np.sqrt(2 * np.pi)))
+    return value if np.isfinite(value) else -1e300
+
+
+def nested(likelihood, transform, size, seed):
+    rng = np.random.default_rng(seed)
+    sampler = dynesty.NestedSampler(likelihood, transform, size, sample="rwalk", rstate=rng)
+    with warnings.catch_warnings(action="ignore"):
+        sampler.run_nested(print_progress=False)
+    return sampler.results.logz[-1], sampler.results.logzerr[-1]
+
+
+def ours(model, seed):
+    z = model.evidence(seed=seed, progress=False)
+    return z.log_evidence, z.error
+
+
+def measure(job, seeds, truth):
+    """CPU seconds a run, the RMS error, and the runs that are within two of their own errors."""
+    start = time.process_time()
+    values, errors = np.transpose([job(seed) for seed in range(seeds)])
+    seconds, misses = (time.process_time() - start) / seeds, np.abs(values - truth)
+    covered = np.sum(misses < 2 * np.hypot(errors, 0.002))  # the reference's own error
+    return seconds, np.sqrt(np.mean(misses**2)), f"{covered}/{seeds}"
+
+
+def main(seeds=6, peer_seeds=3):
+    def lognormal(cube):
+        return MEDIANS * np.exp(WIDTHS * special.ndtri(cube))
+
+    gamma = partial(special.gammaincinv, 2)
+    problems = {
+        "Lotka-Volterra": (lynx_hare(), -145.509, predation_likelihood, lognormal, 8),
+        "Goodwin, 3": (oscillator(goodwin_3, 3), 45.921, goodwin_likelihood, gamma, 5),
+        "Goodwin, 5": (oscillator(goodwin_5, 5), 12.954, goodwin_likelihood, gamma, 7),
+    }
+    rows = []
+    for name, (model, truth, likelihood, transform, size) in problems.items():
+        model.energy(), likelihood(np.ones(size))  # neither side is charged for compiling
+        own = measure(partial(ours, model), seeds, truth)
+        peer = measure(partial(nested, likelihood, transform, size), peer_seeds, truth)
+        cells = [cell for s, rms, held in (own, peer) for cell in (f"{s:.1f}", f"{rms:.3f}", held)]
+        rows.append([name, *cells, f"{peer[0] / own[0]:.1f}", f"{peer[1] / own[1]:.0f}"])
+    each = ["RMS error", "within 2 errors"]
+    report(["", "CPU s", *each, "dynesty s", *each, "times faster", "times closer"], rows)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

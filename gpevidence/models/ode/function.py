@@ -1,0 +1,119 @@
+"""The user's right-hand side: frozen as it was when the model was built, and checked."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from inspect import signature
+from types import CellType, CodeType, FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array, as_numbers, read_only
+
+# How `math` words the errors to which NumPy and Numba answer NaN.
+_DOMAIN_ERRORS = ("math domain error", "expected a nonnegative input", "expected a positive input")
+
+
+class Argument(NamedTuple):
+    """A parameter of the right-hand side, and its place in the vector of values."""
+
+    name: str
+    start: int
+    stop: int
+    shape: tuple[int, ...]
+
+
+def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda function: function) -> Any:
+    """A copy with its own globals and closure. So have the functions of its module that it calls,
+    and each is passed through `finish`."""
+    done: dict[int, Any] = {}
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, np.ndarray | list | dict):
+            with suppress(TypeError):  # it holds something that cannot be copied
+                return deepcopy(value)
+        if not isinstance(value, FunctionType) or value.__module__ != function.__module__:
+            return value
+        if id(value) not in done:
+            scope: dict[str, Any] = {"__name__": value.__module__}
+            cells = tuple(CellType() for _ in value.__closure__ or ())
+            twin = FunctionType(value.__code__, scope, value.__name__, None, cells)
+            twin.__defaults__ = value.__defaults__ and tuple(map(copy, value.__defaults__))
+            twin.__kwdefaults__ = copy(value.__kwdefaults__)
+            done[id(value)] = finish(twin)
+            for name in _names(value.__code__):
+                if name in value.__globals__:
+                    scope[name] = copy(value.__globals__[name])
+            for cell, old in zip(cells, value.__closure__ or (), strict=True):
+                cell.cell_contents = copy(old.cell_contents)
+        return done[id(value)]
+
+    return copy(function)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+class RightHandSide:
+    """Numba reads a function's globals once, and Python at every call. Both get the same copy."""
+
+    def __init__(self, function: Any, states: Sequence[str], arguments: Sequence[Argument]) -> None:
+        if not callable(function):
+            raise TypeError("rhs must be a function, as in def rhs(t, y, a, b): return [...].")
+        function, names = getattr(function, "py_func", function), [a.name for a in arguments]
+        try:
+            signature(function).bind("t", "y", **dict.fromkeys(names))
+        except TypeError as error:
+            raise TypeError(
+                f"rhs must take the time, the states, and then the parameters {names}: {error}."
+            ) from None
+        self.function, self.states, self.arguments = rebuilt(function), states, tuple(arguments)
+
+    def bound(self, values: Array) -> Callable[[float, Array], Array]:
+        """The derivatives at these values, by Python. They are NaN where its arithmetic fails."""
+        values = read_only(values.copy())
+        named = {
+            name: values[start:stop].reshape(shape)[()]
+            for name, start, stop, shape in self.arguments
+        }
+
+        def derivatives(t: float, y: Array) -> Any:
+            try:
+                return self.function(t, y.copy(), **named)
+            except Exception as error:
+                if isinstance(error, ArithmeticError) or str(error).startswith(_DOMAIN_ERRORS):
+                    return np.full(len(y), np.nan)
+                shown = "".join(f", {name}={value.tolist()}" for name, value in named.items())
+                error.add_note(f"rhs was called with t={t}, y={y.tolist()}{shown}.")
+                raise
+
+        return lambda t, y: self._checked(derivatives(t, y), t)
+
+    def _checked(self, result: Any, t: float) -> Array:
+        if result is None:
+            raise TypeError(f"rhs returned None at t={t}. Return the derivatives of {self.states}.")
+        array = as_numbers(result, "What rhs returns")
+        if array.size != len(self.states):
+            raise ValueError(
+                f"rhs returned {array.size} values at t={t}. Return one derivative for each of "
+                f"{self.states}."
+            )
+        return array.ravel()
+
+    def pickled(self) -> bytes:
+        """By value, which also serves lambdas and the functions of a notebook."""
+        from numba import cloudpickle
+
+        return cloudpickle.dumps((self.function, self.states, self.arguments))
+
+    def __getstate__(self) -> bytes:
+        return self.pickled()
+
+    def __setstate__(self, state: bytes) -> None:
+        self.function, self.states, self.arguments = pickle.loads(state)

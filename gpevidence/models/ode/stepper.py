@@ -1,0 +1,183 @@
+"""Dormand and Prince's (1980) Runge–Kutta pair of orders 5 and 4, in Numba.
+
+It is compiled once for all models: the right-hand side comes as the address of a C function.
+Several copies of a system, each with its own values, can take the same steps. Differences between
+such copies are smooth in the values, which those between separate solutions are not.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.core.cgutils import ir
+from numba.extending import intrinsic
+
+from gpevidence.checks import Array
+from gpevidence.models.ode.status import BLOWN_UP, FLOOR, RAISED, SOLVED, STALLED, STIFF
+
+_NODES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
+_WEIGHTS = np.array(
+    [
+        [0, 0, 0, 0, 0, 0],
+        [1 / 5, 0, 0, 0, 0, 0],
+        [3 / 40, 9 / 40, 0, 0, 0, 0],
+        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
+    ]
+)
+_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
+_LARGEST, _RESOLUTION = 1e150, 4e-15
+# A state that leaves zero has no size to hold its error to, so it must leave in a step this short,
+# as a share of the time to the next output.
+_WAKING = 1e-6
+# A step of more than this many of the fastest time scale is held back by stability, not accuracy.
+_STIFF_STEP, _STIFF_STREAK = 0.8, 20
+# About so many steps cost as much as one solution by SciPy.
+_WORTH_SCIPY = 10_000
+# A jump in the right-hand side is crossed by a few steps at the resolution of the time.
+_MOST_FORCED = 8
+
+
+def _call(context: Any, address: Any, t: Any, y: Any, values: Any, out: Any) -> Any:
+    """Call the C function. All but t are addresses."""
+
+    def build(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = ir.DoubleType().as_pointer()
+        kind = ir.FunctionType(ir.IntType(32), [ir.DoubleType(), pointer, pointer, pointer])
+        arrays = [builder.inttoptr(each, pointer) for each in arguments[2:]]
+        function = builder.inttoptr(arguments[0], kind.as_pointer())
+        return builder.call(function, [arguments[1], *arrays])
+
+    return types.int32(types.intp, types.float64, types.intp, types.intp, types.intp), build
+
+
+call: Any = intrinsic(_call)
+
+
+def _cached(function: Any) -> Any:
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # nowhere to write a cache
+        return njit(**options)(function)
+
+
+def _derivatives(y: Array, t: float, address: int, values: Array) -> Array:
+    """Of all the copies, for SciPy."""
+    size, out, own = len(y) // len(values), np.empty(len(y)), y.copy()
+    for copy in range(len(values)):
+        at, row = 8 * copy * size, values[copy].ctypes.data
+        if call(address, t, own.ctypes.data + at, row, out.ctypes.data + at):
+            raise RuntimeError("The compiled right-hand side raised an error.")
+    return out
+
+
+def _solve(
+    address: int,
+    values: Array,
+    initial: Array,
+    t0: float,
+    elapsed: Array,
+    tolerance: float,
+    ceilings: Array,
+    max_steps: int,
+    out: Array,
+) -> int:
+    """`values` has a row for each copy. Their states lie end to end in `initial` and `out`."""
+    total, copies = len(initial), len(values)
+    size, width = total // copies, values.shape[1]
+    k, work = np.zeros((7, total)), np.zeros((5, total))
+    y, trial, sixth, scratch, peak = work[0], work[1], work[2], work[3], work[4]
+    at_k, at_scratch, at_values = k.ctypes.data, scratch.ctypes.data, values.ctypes.data
+    for i in range(total):
+        y[i], peak[i] = initial[i], abs(initial[i])
+    t, wanted, first = 0.0, 1e-3 * elapsed[-1], 0
+    steps = streak = forced = 0
+    for index, stop in enumerate(elapsed):
+        steps -= 1  # the step that lands on an output is free
+        while t < stop:
+            steps += 1
+            if steps > max_steps:
+                return STALLED
+            last = t + 1.02 * wanted >= stop
+            h = stop - t if last else wanted
+            for stage in range(first, 7):
+                for i in range(total):
+                    slope = 0.0
+                    for j in range(stage):
+                        slope += _WEIGHTS[stage, j] * k[j, i]
+                    sixth[i] = trial[i]
+                    trial[i] = scratch[i] = y[i] + h * slope  # the function may write on scratch
+                when, at_stage = t0 + (t + _NODES[stage] * h), at_k + 8 * stage * total
+                for copy in range(copies):
+                    at, row = 8 * copy * size, at_values + 8 * copy * width
+                    if call(address, when, at_scratch + at, row, at_stage + at):
+                        return RAISED
+            first, error, bend, gap, finite = 1, 0.0, 0.0, 0.0, True
+            for i in range(total):
+                estimate = 0.0
+                for j in range(7):
+                    estimate += _ERROR[j] * k[j, i]
+                finite &= abs(estimate) < np.inf
+                if peak[i] == 0 and k[0, i] == 0 and h <= _WAKING * stop:
+                    continue
+                floor = FLOOR * min(peak[i], ceilings[i]) + 1e-290
+                weight = 1 / (max(abs(y[i]), abs(trial[i])) + floor)
+                error = max(error, abs(estimate) * weight)
+                bend = max(bend, abs(k[6, i] - k[5, i]) * weight)
+                gap = max(gap, abs(trial[i] - sixth[i]) * weight)
+            error = h * error / tolerance if finite else np.inf
+            shortest = _RESOLUTION * t + 1e-30 * stop
+            change = min(max(0.85 * error**-0.2, 0.1), 8.0)
+            if error > 1 and h > 1.1 * shortest:
+                wanted = max(h * change, shortest)
+                continue
+            forced = forced + 1 if error > 1 else 0
+            if not finite or forced > _MOST_FORCED:
+                return BLOWN_UP
+            for i in range(total):
+                y[i], k[0, i], peak[i] = trial[i], k[6, i], max(peak[i], abs(trial[i]))
+                if not peak[i] < _LARGEST:
+                    return BLOWN_UP
+            t = stop if last else t + h
+            wanted = max(h * change, shortest, wanted if last and change > 1 else 0.0)
+            streak = streak + 1 if h * bend > _STIFF_STEP * gap else max(streak - 1, 0)
+            if streak > _STIFF_STREAK:
+                left = min(_WORTH_SCIPY, max_steps - steps) + len(elapsed) - index
+                if elapsed[-1] - t > left * wanted:
+                    return STIFF
+                streak = _STIFF_STREAK
+        for i in range(total):
+            out[index, i] = y[i]
+    return SOLVED
+
+
+def _solve_all(
+    address: int,
+    values: Array,
+    initial: Array,
+    t0: float,
+    elapsed: Array,
+    tolerances: Array,
+    ceilings: Array,
+    max_steps: int,
+    out: Array,
+    statuses: Array,
+) -> None:
+    for row in range(len(values)):
+        statuses[row] = solve(
+            address,
+            values[row],
+            initial[row],
+            t0,
+            elapsed,
+            tolerances[row],
+            ceilings,
+            max_steps,
+            out[row],
+        )
+
+
+derivatives, solve, solve_all = map(_cached, (_derivatives, _solve, _solve_all))
