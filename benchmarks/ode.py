@@ -17,6 +17,7 @@ from scipy import special, stats
 from gpevidence import Parameter
 from gpevidence.models import ODE
 
+compiled = njit(error_model="numpy", fastmath={"contract", "arcp", "reassoc"}, forceinline=True)
 YEAR, LYNX, HARE = table("lynx_hare").T
 TIMES, X1, X2 = table("goodwin").T
 # Of a, b, c, d, the two initial states and the two standard deviations.
@@ -65,7 +66,7 @@ def oscillator(rhs, g):
 def runge_kutta(slopes, steps):
     """The peer's solver: the classical rule, with so many steps in each unit of time."""
 
-    @njit
+    @compiled
     def solve(y, p, units):
         out, k, trial = np.empty((units + 1, len(y))), np.zeros((5, len(y))), y.copy()
         out[0] = y
@@ -83,12 +84,12 @@ def runge_kutta(slopes, steps):
     return solve
 
 
-@njit(inline="always")
+@compiled
 def predation_slopes(y, p, k, row):
     k[row, 0], k[row, 1] = (p[0] - p[1] * y[1]) * y[0], (p[3] * y[0] - p[2]) * y[1]
 
 
-@njit(inline="always")
+@compiled
 def goodwin_slopes(x, p, k, row):
     k[row, 0] = p[0] / (1 + p[1] * x[-1] ** 10) - p[2] * x[0]
     for i in range(1, len(x)):
@@ -99,14 +100,14 @@ solve_predation, solve_goodwin = runge_kutta(predation_slopes, 20), runge_kutta(
 LOGS, SEEN = np.log(np.column_stack([HARE, LYNX])), np.column_stack([X1, X2])
 
 
-@njit
+@compiled
 def predation_likelihood(p):
     z = (LOGS - np.log(solve_predation(p[4:6].copy(), p, 20))) / p[6:]
     value = -np.sum(0.5 * z * z + np.log(p[6:] * np.sqrt(2 * np.pi)) + LOGS)
     return value if np.isfinite(value) else -1e300
 
 
-@njit
+@compiled
 def goodwin_likelihood(p):
     z = (SEEN - solve_goodwin(np.zeros(len(p) - 2), p, 80)[41:, :2]) / 0.1
     value = -np.sum(0.5 * z * z + np.log(0.1 * np.sqrt(2 * np.pi)))
@@ -135,7 +136,7 @@ def measure(job, seeds, truth):
     return seconds, np.sqrt(np.mean(misses**2)), f"{covered}/{seeds}"
 
 
-def main(seeds=6, peer_seeds=3):
+def main(seeds=5, peer_seeds=2):
     def lognormal(cube):
         return MEDIANS * np.exp(WIDTHS * special.ndtri(cube))
 

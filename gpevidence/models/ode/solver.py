@@ -1,16 +1,14 @@
 """Solutions for a whole population of values: compiled where that works, and by SciPy elsewhere."""
 
-import warnings
-from collections.abc import Callable
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.models.ode.function import RightHandSide
-from gpevidence.models.ode.status import BLOWN_UP, FLOOR, RAISED, SOLVED, STALLED, STIFF
+from gpevidence.models.ode.implicit import Limits, integrate
+from gpevidence.models.ode.status import FLOOR, RAISED, SOLVED, STALLED, STIFF
 
 # LSODA's errors come out about this much larger than the Runge–Kutta pair's, at one tolerance.
 _LSODA_MARGIN = 10
@@ -73,7 +71,7 @@ class Solver:
             try:
                 with np.errstate(all="ignore"):
                     expected = self.rhs.bound(self._start)(self.t0, y)
-                found = derivatives(y, self.t0, address, self._start[None].copy())
+                found = derivatives(address, self._start[None].copy(), self.t0, y)
             except Exception:  # it may refuse a state that no solution reaches
                 continue
             if not np.allclose(
@@ -112,39 +110,33 @@ class Solver:
             from gpevidence.models.ode.stepper import derivatives
 
             try:
-                extra = self.compiled[0].address, values
-                return self._lsoda(derivatives, extra, values, stops, tolerance, out)
+                function = partial(derivatives, self.compiled[0].address, values)
+                return self._lsoda(function, values, stops, tolerance, out)
             except RuntimeError:
                 pass  # Python will say what the error was
         functions, shape = list(map(self.rhs.bound, values)), (len(values), -1)
 
-        def in_python(y: Array, t: float) -> Array:
+        def in_python(t: float, y: Array) -> Array:
             if len(functions) == 1:
                 return functions[0](t, y)
             each = zip(functions, y.reshape(shape), strict=True)
             return np.concatenate([function(t, own) for function, own in each])
 
-        return self._lsoda(in_python, (), values, stops, tolerance, out)
+        return self._lsoda(in_python, values, stops, tolerance, out)
 
     def _guessed_sizes(self, initial: Array) -> Array:
         sizes = np.where(initial != 0, np.abs(initial), self._sizes)
         return np.where(sizes > 0, sizes, sizes[sizes > 0].min() if (sizes > 0).any() else 1.0)
 
-    def _lsoda(
-        self,
-        function: Callable[..., Array],
-        extra: tuple[Any, ...],
-        values: Array,
-        stops: Array,
-        tolerance: float,
-        out: Array,
-    ) -> int:
+    def _lsoda(self, function: Any, values: Array, stops: Array, rtol: float, out: Array) -> int:
         """LSODA needs each state's size beforehand, so it starts again if one was overrated."""
-        initial, tolerance = values[:, self._initial], tolerance / _LSODA_MARGIN
+        initial, tolerance = values[:, self._initial], rtol / _LSODA_MARGIN
         sizes, floor = self._guessed_sizes(initial[0]), FLOOR
+        edges = np.unique([self.t0, *self._breaks[self._breaks < stops[-1]], stops[-1]])
         for _ in range(_MOST_ATTEMPTS):
             least = tolerance * np.minimum(floor * sizes, FLOOR * self._ceilings)
-            status = self._attempt(function, extra, initial, stops, tolerance, least, out)
+            limits = Limits(tolerance, np.tile(least, len(values)), self.max_steps // 10 + 1)
+            status = integrate(function, initial, edges, stops, limits, out)
             if status == STALLED and floor < 1:
                 floor = 1.0  # a jump that lifts a state from zero allows no relative accuracy
                 continue
@@ -153,37 +145,3 @@ class Solver:
                 break
             sizes = np.where(peaks > 0, peaks, sizes)
         return status
-
-    def _attempt(
-        self,
-        function: Callable[..., Array],
-        extra: tuple[Any, ...],
-        initial: Array,
-        stops: Array,
-        rtol: float,
-        atol: Array,
-        out: Array,
-    ) -> int:
-        """LSODA builds on its last steps, so it starts afresh at each break, and keeps inside."""
-        from scipy.integrate import ODEintWarning, odeint
-
-        band = len(atol) - 1 if len(initial) > 1 else None
-        options = {"ml": band, "mu": band, "rtol": rtol, "atol": np.tile(atol, len(initial))}
-        options["mxstep"] = self.max_steps // 10 + 1
-        edges = np.unique([self.t0, *self._breaks[self._breaks < stops[-1]], stops[-1]])
-        out[:] = y = initial.ravel()
-        for start, end in pairwise(edges):
-            inside, hair = (stops > start) & (stops <= end), 8 * np.spacing(abs(end) + abs(start))
-            first = start + hair * (start > self.t0)
-            times = np.append(start, stops[inside]).clip(first, end - hair)
-            times[times < first + hair] = first
-            with warnings.catch_warnings(), np.errstate(all="ignore"):
-                warnings.simplefilter("error", ODEintWarning)
-                try:
-                    found = odeint(function, y, times, extra, tcrit=times[1:], **options)
-                except ODEintWarning:
-                    return STALLED
-            if not np.isfinite(found).all():
-                return BLOWN_UP
-            out[inside], y = found[1:], found[-1]
-        return SOLVED

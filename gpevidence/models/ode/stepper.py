@@ -30,8 +30,8 @@ _WEIGHTS = np.array(
 _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 _LARGEST, _RESOLUTION = 1e150, 4e-15
 # A state that leaves zero has no size to hold its error to, so it must leave in a step this short,
-# as a share of the time to the next output.
-_WAKING = 1e-6
+# as a share of the time to the next output: at the outset, and later, at a jump.
+_WAKING, _WOKEN = 1e-6, 1e-11
 # A step of more than this many of the fastest time scale is held back by stability, not accuracy.
 _STIFF_STEP, _STIFF_STREAK = 0.8, 20
 # About so many steps cost as much as one solution by SciPy.
@@ -64,7 +64,7 @@ def _cached(function: Any) -> Any:
         return njit(**options)(function)
 
 
-def _derivatives(y: Array, t: float, address: int, values: Array) -> Array:
+def _derivatives(address: int, values: Array, t: float, y: Array) -> Array:
     """Of all the copies, for SciPy."""
     size, out, own = len(y) // len(values), np.empty(len(y)), y.copy()
     for copy in range(len(values)):
@@ -115,13 +115,14 @@ def _solve(
                     at, row = 8 * copy * size, at_values + 8 * copy * width
                     if call(address, when, at_scratch + at, row, at_stage + at):
                         return RAISED
+            short = h <= stop * (_WAKING if t < 100 * _WAKING * stop else _WOKEN)
             first, error, bend, gap, finite = 1, 0.0, 0.0, 0.0, True
             for i in range(total):
                 estimate = 0.0
                 for j in range(7):
                     estimate += _ERROR[j] * k[j, i]
                 finite &= abs(estimate) < np.inf
-                if peak[i] == 0 and k[0, i] == 0 and h <= _WAKING * stop:
+                if peak[i] == 0 and k[0, i] == 0 and short:
                     continue
                 floor = FLOOR * min(peak[i], ceilings[i]) + 1e-290
                 weight = 1 / (max(abs(y[i]), abs(trial[i])) + floor)
