@@ -90,7 +90,7 @@ def test_reference_likelihoods():
 @pytest.mark.parametrize("method", ["auto", "thermodynamic", "stepping-stone"])
 def test_reference_evidences(name, expected, method, monkeypatch):
     if method != "auto":  # a smaller pilot run, which would take most of the time
-        monkeypatch.setattr("gpevidence.model.Integrand.fewest_draws", 256)
+        monkeypatch.setattr("gpevidence.models.ode.model._ODEIntegrand.fewest_draws", 256)
     z = reference(name).evidence(method, **({} if method == "auto" else {"length": 400}))
     assert abs(z.log_evidence - expected) < 3 * z.error + 0.004
     assert (z.reliable and z.error < 0.05) if method == "auto" else z.error < 0.4

@@ -190,7 +190,7 @@ def _is_name(key: object) -> bool:
 
 
 class _ODEIntegrand(Integrand):
-    rows, prediction_draws = 1, 400
+    rows, prediction_draws, fewest_draws = 1, 400, 2048
 
     def __init__(self, model: ODE, widen: bool) -> None:
         super().__init__(model._layout, model._exact, widen)
