@@ -1,3 +1,4 @@
+import gzip
 import io
 import itertools
 import pickle
@@ -282,6 +283,8 @@ def nexus(matrix, options="datatype=dna"):
 
 SHORT = {name.replace("_sapiens", " sap"): letters for name, letters in FOUR.items()}
 RNA = {name: letters.replace("T", "U").lower() for name, letters in FOUR.items()}
+PLAIN = nexus(lines("{0} {1}"))
+TAXA = f"#NEXUS\nbegin taxa; title apes; dimensions ntax=4; taxlabels {' '.join(FOUR)}; end;\n"
 ALIGNMENTS = [
     lines(">{0}\n{1}"),
     lines(">{0} mitochondrion, partial\n{2}\n{3}\n", RNA),
@@ -291,6 +294,17 @@ ALIGNMENTS = [
     nexus(lines("{0} {2}") + lines("{0} {3}").replace("R", "{AG}"), "datatype=DNA interleave"),
     nexus(lines("{0} {1}").replace(" ACGTACGC", " .......C"), "datatype=dna matchchar=."),
     nexus(lines("{0} {1}").replace("?", "0").replace("-", "*"), "datatype=dna missing=0 gap=*"),
+    nexus(lines("{0} {1}").replace("-", "."), "datatype=dna gap=."),
+    nexus(lines("{0} {1}").replace("?", "."), "datatype=dna missing='.' [was gap=A ]"),
+    nexus(lines("{0} {1}"), 'datatype=mixed(dna:1-9, rna:10-20) interleave=no gap="-"'),
+    nexus(lines("{0} {1}"), "missing=?"),
+    PLAIN
+    + "begin sets; charset a=1-.\\3; charset 'b;' = 2 [it's; [a]] 5; charset c = a 'b;'; end;",
+    PLAIN + "begin assumptions; exset * none = ; exset some = 1-3; link trees = x; end;",
+    TAXA + PLAIN.replace("begin data", "Four apes\nbegin data"),
+    PLAIN.replace("matrix", "charlabels end matrix; matrix"),
+    TAXA + PLAIN[7:].replace("data;", "characters; link taxa = apes;").replace("ntax=4", ""),
+    "4 20 I\n" + lines("{0} {2}") + lines("{3}"),
     " 4 20\n" + lines("{0} {2} {3}"),
     "4 20\n" + lines("{0}  {2}\n{3}", RNA),
     "4 20\n" + lines("{0} {2}") + "\n" + lines("   {3}"),
@@ -305,7 +319,8 @@ def test_every_format_gives_the_same_model(text, tmp_path):
     tree = TREE.replace("_sapiens", "_sap") if "Homo sap " in text else TREE
     (path := tmp_path / "saved").write_text("\n" + text, "utf-8-sig", newline="\r\n")
     expected = Phylogeny(FOUR, TREE, "HKY85").energy({"lengths": 0.1})
-    for source in text, path, str(path), io.StringIO(text):
+    (zipped := tmp_path / "saved.gz").write_bytes(gzip.compress(path.read_bytes()))
+    for source in text, path, str(path), zipped, io.StringIO(text):
         assert Phylogeny(source, tree, "HKY85").energy({"lengths": 0.1}) == pytest.approx(expected)
 
 
@@ -341,6 +356,11 @@ PROTEIN = dict.fromkeys(FOUR, "MKVLAAGIFLEQPSTRDWYH")
         ({"alignment": lines(">{0}\n{1}").replace("Pongo", "Pan")}, "'Pan' more than once"),
         ({"alignment": "4 20\n" + lines("{0} {1}").replace("Pongo", "Pan")}, "more than once"),
         ({"alignment": nexus(lines("{0} {1}").replace("Pongo", "Pan"))}, "name is used once"),
+        ({"alignment": nexus(lines("{0} {2}"), "datatype=dna interleave")}, "10 sites .* but 20"),
+        ({"alignment": nexus("", "datatype=mixed(dna:1-9,standard:10-20)")}, "standard data"),
+        ({"alignment": PLAIN.replace("lset", "exclude 1-3; lset")}, "exclude at line 12"),
+        ({"alignment": PLAIN.replace("matrix", "eliminate 2; matrix")}, "eliminate at line 5"),
+        ({"alignment": PLAIN + "begin assumptions; exset * a = 1; end;"}, "exset at line 13"),
         ({"alignment": "name,sequence\na,ACGT"}, "not FASTA"),
         ({"alignment": "absent.fasta"}, "no such file"),
         ({"tree": TREE.replace("Pongo", "Pango")}, "tree has 'Pango'.*alignment has 'Pongo'"),
@@ -358,6 +378,19 @@ PROTEIN = dict.fromkeys(FOUR, "MKVLAAGIFLEQPSTRDWYH")
 def test_bad_input_is_named(arguments, message):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         Phylogeny(**{"alignment": FOUR, "tree": TREE} | arguments)
+
+
+def test_a_nexus_file_cut_anywhere_is_refused_or_whole():
+    text = TAXA + PLAIN[7:] + f"begin trees; link taxa = apes; tree a = {TREE} end;"
+    whole = text.index(TREE) + len(TREE)
+    for end in range(1, whole):
+        with pytest.raises(ValueError, match=r"^(alignment|tree) "):
+            Phylogeny(text[:end] + "\n", text[:end] + "\n")
+        with pytest.raises(ValueError, match=r"^tree "):
+            Phylogeny(FOUR, text[:end] + "\n")
+    expected = Phylogeny(FOUR, TREE).energy({"lengths": 0.1})
+    for cut in (text[:end] for end in range(whole, len(text) + 1)):
+        assert Phylogeny(cut, cut).energy({"lengths": 0.1}) == pytest.approx(expected)
 
 
 def test_impossible_values_are_refused():

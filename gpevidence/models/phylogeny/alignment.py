@@ -10,6 +10,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.model import Fingerprint
+from gpevidence.model.table import counted
 
 Sequences: TypeAlias = list[tuple[str, str]]
 
@@ -41,13 +42,22 @@ def require_distinct(names: Iterable[str], argument: str) -> None:
         )
 
 
+def require_nucleotides(kind: str) -> None:
+    if kind not in ("dna", "rna", "nucleotide", "nucleotides"):
+        raise ValueError(
+            f"alignment has {kind} data, and these models are of nucleotides. Give DNA or RNA, "
+            "which NEXUS marks with datatype=dna."
+        )
+
+
 class Alignment:
     """`patterns` has a row of codes for each of `names`, and `counts` the sites in each column."""
 
     def __init__(self, sequences: Sequences, sites: int | None = None) -> None:
         if len(sequences) < 2:
-            count = "one sequence" if sequences else "no sequences"
-            raise ValueError(f"alignment has {count}. A tree needs at least two.")
+            raise ValueError(
+                f"alignment has {counted(len(sequences), 'sequence')}. A tree needs at least two."
+            )
         sequences = [(name.strip(), "".join(letters.split())) for name, letters in sequences]
         sequences.sort(key=lambda each: plain(each[0]))
         self.names = [name for name, _ in sequences]
@@ -56,9 +66,9 @@ class Alignment:
         for name, letters in sequences:
             if len(letters) != (sites or usual):
                 raise ValueError(
-                    f"alignment has {len(letters):,} sites for {name!r}, but {sites or usual:,} "
-                    f"{'in its first line' if sites else 'for others'}. The sequences must be "
-                    "aligned, with gaps, to one length."
+                    f"alignment has {counted(len(letters), 'site')} for {name!r}, but "
+                    f"{sites or usual:,} {'in its header' if sites else 'for others'}. The "
+                    "sequences must be whole, and aligned with gaps to one length."
                 )
         if not usual:
             raise ValueError("alignment has no sites.")

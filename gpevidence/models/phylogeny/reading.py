@@ -1,5 +1,6 @@
 """Alignments and trees, from files, text or other libraries' objects, as plain Python values."""
 
+import gzip
 import os
 import re
 import sys
@@ -10,7 +11,14 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
-from gpevidence.models.phylogeny.alignment import SYMBOLS, Alignment, Sequences, code_of
+from gpevidence.models.phylogeny import nexus
+from gpevidence.models.phylogeny.alignment import (
+    SYMBOLS,
+    Alignment,
+    Sequences,
+    code_of,
+    require_nucleotides,
+)
 
 _STARTS_OF_TEXT = (">", "#NEXUS", "(", "[")
 
@@ -26,26 +34,28 @@ class Node(NamedTuple):
 def read_alignment(source: Any) -> Alignment:
     if isinstance(source, Mapping):
         return Alignment([(str(name), _letters(name, each)) for name, each in source.items()])
-    if hasattr(source, "taxon_namespace") and hasattr(source, "data_type"):
-        return Alignment(_from_matrix(source))
     if hasattr(source, "char_matrices"):
-        return Alignment(_from_data_set(source))
+        source = _only_matrix(source)
+    if hasattr(source, "taxon_namespace") and hasattr(source, "data_type"):
+        require_nucleotides(source.data_type)
+        return Alignment(_from_matrix(source))
     if hasattr(source, "get_alignment_length"):  # Biopython's
         return Alignment([(record.id, str(record.seq)) for record in source])
     text = _text(source, "alignment", "a dict of sequences by name, or a DendroPy matrix")
     if text.startswith(">"):
         with _explained("alignment", "FASTA"):
             sequences = _any_letters(text, schema="fasta")
-    elif _is_nexus(text):
-        sequences = _from_nexus(text)
-    elif header := re.match(r"(\d+)\s+(\d+)", text):
-        return _from_phylip(text, *map(int, header.groups()))
-    else:
-        raise ValueError(
-            f"alignment begins with {text[:20]!r}, so it is not FASTA (>), NEXUS (#NEXUS) or "
-            "PHYLIP (two counts). Save it as one of them, in UTF-8."
-        )
-    return Alignment(sequences)
+        return Alignment(sequences)
+    if _is_nexus(text):
+        return _from_nexus(text)
+    # PAML and PhyML may follow the counts with I or S, for interleaved or sequential.
+    if header := re.match(r"(\d+)\s+(\d+)( +[IS] *\n)?", text):
+        rows = text[: header.end(2)] + "\n" * bool(header[3]) + text[header.end() :]
+        return _from_phylip(rows, int(header[1]), int(header[2]))
+    raise ValueError(
+        f"alignment begins with {text[:20]!r}, so it is not FASTA (>), NEXUS (#NEXUS) or "
+        "PHYLIP (two counts). Save it as one of them, in UTF-8."
+    )
 
 
 def read_tree(source: Any) -> tuple[list[Node], bool | None]:
@@ -54,7 +64,9 @@ def read_tree(source: Any) -> tuple[list[Node], bool | None]:
         return _nodes(source), source.is_rooted
     text = _text(source, "tree", "or a DendroPy tree")
     options: dict[str, Any] = {"schema": "nexus", "preserve_underscores": True}
-    if not _is_nexus(text):
+    if _is_nexus(text):
+        text = nexus.tree_text(_commands(text, "tree"))
+    else:
         if not text.startswith(("(", "[")):
             raise ValueError(
                 f"tree begins with {text[:20]!r}, so it is not Newick or NEXUS. Save it as one of "
@@ -108,6 +120,9 @@ def _text(source: Any, name: str, others: str) -> str:
         if not os.path.exists(path := os.path.expanduser(source)):
             raise FileNotFoundError(f"{name} is {path[:200]!r}, and there is no such file.")
         source = Path(path).read_bytes()
+        if Path(path).suffix == ".gz":
+            with _explained(name, "gzip"):
+                source = gzip.decompress(source)
     if isinstance(source, bytes):
         source = source.decode(errors="replace")
     if not isinstance(source, str):
@@ -134,6 +149,7 @@ def _explained(name: str, kind: str, hint: str = "") -> Iterator[None]:
         yield
     except Exception as error:  # DendroPy meets damage with errors of many types
         cause = " ".join(str(getattr(error, "message", None) or error).split()).rstrip(".")
+        cause = cause or "it ends too soon"
         cause = re.sub(r"[\w?-]{80,}", lambda long: long[0][:20] + "…", cause)[:300]
         place = f", at line {line}" if (line := getattr(error, "line_num", None)) else ""
         raise ValueError(f"{name} cannot be read as {kind}{place}: {cause}.{hint}") from None
@@ -157,36 +173,28 @@ def _letters(name: Any, sequence: Any) -> str:
         raise TypeError(f"alignment[{name!r}] is not text. Give letters, as in 'ACGT'.") from None
 
 
-def _from_nexus(text: str) -> Sequences:
-    # DendroPy's DNA has no U and its RNA no T, but its nucleotides have both. Only its "standard"
-    # data may have a file's own symbols for gaps and missing bases.
-    own = "".join(re.findall(r"(?i)\b(?:gap|missing)\s*=\s*([^-?nx\s])[\s;]", text)).upper()
-    letters = "".join(letter for letter in SYMBOLS[1:] + "U" if letter not in own)
-    kind = f'standard symbols="{letters}"' if own else "nucleotide"
-    text, is_dna = re.subn(r"(?i)(datatype\s*=\s*)(dna|rna|nucleotides?)\b", rf"\1{kind}", text)
-    hint = " Check too that each name is used once, and that ntax and nchar are right."
-    options = {"schema": "nexus", "preserve_underscores": True, "exclude_trees": True}
+def _commands(text: str, name: str) -> list[nexus.Command]:
+    with _explained(name, "NEXUS"):
+        return list(nexus.split_commands(text))
+
+
+def _from_nexus(text: str) -> Alignment:
+    text, own, sites = nexus.matrix_text(_commands(text, "alignment"))
+    hint = " Check too that each name is used once, and that ntax, nchar and datatype are right."
     with _explained("alignment", "NEXUS", hint):
-        data = _dendropy().DataSet.get(data=text, **options)
+        data = _dendropy().DataSet.get(data=text, schema="nexus", preserve_underscores=True)
     unknown = str.maketrans(own, "?" * len(own))
-    return [
-        (name, row.upper().translate(unknown)) for name, row in _from_data_set(data, is_dna > 0)
-    ]
+    rows = _from_matrix(_only_matrix(data))
+    return Alignment([(name, row.upper().translate(unknown)) for name, row in rows], sites)
 
 
-def _from_data_set(data: Any, any_type: bool = False) -> Sequences:
+def _only_matrix(data: Any) -> Any:
     if len(data.char_matrices) != 1:
         raise ValueError(f"alignment holds {len(data.char_matrices)} matrices. Give one.")
-    return _from_matrix(data.char_matrices[0], any_type)
+    return data.char_matrices[0]
 
 
-def _from_matrix(matrix: Any, any_type: bool = False) -> Sequences:
-    if not any_type and matrix.data_type not in ("dna", "rna", "nucleotide"):
-        raise ValueError(
-            f"alignment has {matrix.data_type} data, and these models are of nucleotides. Give DNA "
-            "or RNA, which NEXUS marks with datatype=dna."
-        )
-
+def _from_matrix(matrix: Any) -> Sequences:
     @cache
     def symbol(state: Any) -> str:  # a set such as {AG} has no symbol of its own
         return state.symbol or SYMBOLS[code_of("".join(state.fundamental_symbols))]
@@ -203,7 +211,7 @@ def _any_letters(text: str, **options: Any) -> Sequences:
     matrix = dendropy.StandardCharacterMatrix.get(
         data=text, taxon_namespace=taxa, default_state_alphabet=letters, **options
     )
-    return _from_matrix(matrix, any_type=True)
+    return _from_matrix(matrix)
 
 
 def _from_phylip(text: str, taxa: int, sites: int) -> Alignment:
