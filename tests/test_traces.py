@@ -303,11 +303,14 @@ def test_treatments_labels_and_json(save, capsys):
         (log(), ["b.log"], "b.log: No such file"),
         (log(), ["a.log", "./a.log"], "twice"),
         (log(), ["a.log", "--burnin", "10"], "burnin is 10.0"),
-        (log(), ["--group", "a.log"], "has no files"),
+        (log(), ["--group", "clock"], "has no files"),
+        (log(), ["--group", "a.log", "b.log"], "a.log is a file"),
+        (log(0 * CHAIN), ["a.log"], "samples the prior"),
+        (log(1e-16 * CHAIN), ["a.log"], "samples the prior"),
         (log(), ["."], "is a folder"),
         (log(), [], "no files"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_mistake_is_one_message(save, capsys, monkeypatch, content, arguments, message):
     monkeypatch.chdir(save(content).parent)

@@ -1,6 +1,7 @@
 """Estimate the evidence of runs of BEAST or MrBayes, and the Bayes factors between them."""
 
 import argparse
+import os
 
 from gpevidence.checks import as_count
 from gpevidence.traces import compare_traces
@@ -32,6 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    for name, *_ in options.group:
+        if os.path.isfile(name):
+            raise ValueError(
+                f"--group begins with the treatment's name, but {name} is a file, which would be "
+                f"left out. Put a name first, as in --group clock {name}."
+            )
     treatments: dict[str, list[str]] = {}
     # Beside groups, a file in none of them is a treatment of its own.
     for name, *files in [[file, file] for file in options.files] + options.group:

@@ -10,9 +10,12 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.io.log import Columns, Log
+from gpevidence.model.table import counted
 
 _TOTALS = {"likelihood", "lnl", "lnlike", "lnlikelihood", "loglikelihood", "loglik", "logl"}
 _STEP = re.compile(r"step\d+")
+# An alignment that is all gaps has a log likelihood of 0, but for rounding.
+_NO_DATA = 1e-6
 
 
 class Chain(NamedTuple):
@@ -80,6 +83,11 @@ def _chain(log: Log, given: Sequence[str]) -> tuple[Chain, Array]:
     read = log.read(names)
     steps = np.diff(read.states)
     _require_order(log, read, steps > 0)
+    if np.abs(read.values).max() < _NO_DATA:
+        raise ValueError(
+            f"{log.path} has a log likelihood of 0 throughout, so it samples the prior and says "
+            "nothing of the evidence. Give a run that used the data."
+        )
     notices = read.notices
     # MrBayes may begin at 1, and logs its last state wherever that falls.
     for row in np.flatnonzero(steps[2:-1] != steps[1:-2])[:1]:
@@ -108,7 +116,8 @@ def _require_posterior(log: Log) -> None:
         raise ValueError(
             f"{log.path} is from a stepping-stone run. Its chain is not stationary, but moves "
             "between the posterior and the prior, so its harmonic mean means nothing. "
-            f"Give {summary} instead."
+            f"Give {summary} instead or, if that is left from an earlier run with the same name "
+            "and seed, move it away."
         )
     if _STEP.fullmatch(folder.name) and (folder / "beast.xml").is_file():
         raise ValueError(
@@ -150,13 +159,14 @@ def _beast1_path(log: Log, stem: str) -> PowerChains:
     starts = np.flatnonzero(np.diff(thetas, prepend=-1))
     chains, notices = np.split(deltas, starts[1:]), read.notices
     last, usual = len(chains[-1]), int(np.median([len(chain) for chain in chains]))
+    shortfall = f"only {counted(last, 'sample')}, where the others have {usual:,}"
     if last < usual / 2:
         raise ValueError(
-            f"{log.path} is unfinished: its last step, at power {thetas[-1]:.4g}, has {last} "
-            f"samples where the others have {usual}. Wait for the run to end."
+            f"{log.path} is unfinished: its last step, at power {thetas[-1]:.4g}, has {shortfall}. "
+            "Wait for the run to end."
         )
     if last < usual - 1:
-        notices += (f"the last step has only {last} samples, where the others have {usual}",)
+        notices += (f"the last step has {shortfall}",)
     return _path(log.path, thetas[starts], chains, " − ".join(names), notices, has_burnin=False)
 
 
