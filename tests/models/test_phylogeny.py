@@ -358,9 +358,11 @@ PROTEIN = dict.fromkeys(FOUR, "MKVLAAGIFLEQPSTRDWYH")
         ({"alignment": nexus(lines("{0} {1}").replace("Pongo", "Pan"))}, "name is used once"),
         ({"alignment": nexus(lines("{0} {2}"), "datatype=dna interleave")}, "10 sites .* but 20"),
         ({"alignment": nexus("", "datatype=mixed(dna:1-9,standard:10-20)")}, "standard data"),
-        ({"alignment": PLAIN.replace("lset", "exclude 1-3; lset")}, "exclude at line 12"),
-        ({"alignment": PLAIN.replace("matrix", "eliminate 2; matrix")}, "eliminate at line 5"),
-        ({"alignment": PLAIN + "begin assumptions; exset * a = 1; end;"}, "exset at line 13"),
+        ({"alignment": PLAIN + "begin paup; exclude gapped; end;"}, "line 13 does not list"),
+        ({"alignment": PLAIN + "begin paup; exclude 19-21; end;"}, "sites from 1 to 20"),
+        ({"alignment": PLAIN + "begin assumptions; exset * a (vector) = 0 1; end;"}, "not list"),
+        ({"alignment": PLAIN.replace("lset", "ss; exclude 1; ss; lset")}, "earlier block or"),
+        ({"alignment": PLAIN + "begin a; exclude 1; end; begin b; exclude 2; end;"}, "earlier"),
         ({"alignment": "name,sequence\na,ACGT"}, "not FASTA"),
         ({"alignment": "absent.fasta"}, "no such file"),
         ({"tree": TREE.replace("Pongo", "Pango")}, "tree has 'Pango'.*alignment has 'Pongo'"),
@@ -378,6 +380,25 @@ PROTEIN = dict.fromkeys(FOUR, "MKVLAAGIFLEQPSTRDWYH")
 def test_bad_input_is_named(arguments, message):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         Phylogeny(**{"alignment": FOUR, "tree": TREE} | arguments)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN.replace("lset", "exclude 1-3 5; exclude 14 - .\\3; lset"),
+        PLAIN.replace(
+            "lset", "charset a = 5 14-20\\3; charset b = 1-4 A; exclude b; include 4; lset"
+        ),
+        PLAIN.replace("lset", "exclude all; include 4 6-13 15-16 18 19; mcmc; lset"),
+        PLAIN.replace("matrix", "eliminate 1-3 5 14 17 20; matrix"),
+        PLAIN + "begin assumptions; exset other = 4; exset * bad = 1-3 5 14 17 .; end;",
+    ],
+    ids=range(5),
+)
+def test_the_sites_that_a_nexus_file_excludes_are_left_out(text):
+    kept = {name: s[3] + s[5:13] + s[14:16] + s[17:19] for name, s in FOUR.items()}
+    expected = Phylogeny(kept, TREE, "HKY85").energy({"lengths": 0.1})
+    assert Phylogeny(text, TREE, "HKY85").energy({"lengths": 0.1}) == pytest.approx(expected)
 
 
 def test_a_nexus_file_cut_anywhere_is_refused_or_whole():

@@ -69,7 +69,6 @@ def matrix_text(commands: list[Command]) -> tuple[str, str, int | None]:
     """With it come the file's own symbols for gaps and missing bases, and its count of sites."""
     kept, unknown, sites = [], "", None
     for command in commands:
-        _require_all_sites(command)
         if "MATRIX" in _MATRIX.get(command.block, ()):
             if command.words[0] == "FORMAT":
                 command, unknown = _with_plain_format(command)
@@ -95,17 +94,6 @@ def _joined(commands: list[Command], wanted: Mapping[str, tuple[str, ...]], name
         keep = is_content or (is_frame and command.closed)
         texts.append((command if keep else command.replaced()).text)
     return f"#NEXUS{''.join(texts)} end;"
-
-
-def _require_all_sites(command: Command) -> None:
-    first, *rest = command.words
-    by_default = first == "EXSET" and "".join(rest[:1]).startswith("*") and rest[-1] != "="
-    if by_default or first in ("ELIMINATE", "EXCLUDE"):
-        raise ValueError(
-            f"alignment leaves out sites by {first.lower()} at line {command.line}, and only a "
-            "whole matrix can be read. Save it without those sites or, to use them all, remove "
-            "that command."
-        )
 
 
 def _with_plain_format(command: Command) -> tuple[Command, str]:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from gpevidence.models.phylogeny.alignment import (
     code_of,
     require_nucleotides,
 )
+from gpevidence.models.phylogeny.exclusions import excluded_sites
 
 _STARTS_OF_TEXT = (">", "#NEXUS", "(", "[")
 
@@ -179,13 +181,20 @@ def _commands(text: str, name: str) -> list[nexus.Command]:
 
 
 def _from_nexus(text: str) -> Alignment:
-    text, own, sites = nexus.matrix_text(_commands(text, "alignment"))
+    commands = _commands(text, "alignment")
+    text, own, sites = nexus.matrix_text(commands)
     hint = " Check too that each name is used once, and that ntax, nchar and datatype are right."
     with _explained("alignment", "NEXUS", hint):
         data = _dendropy().DataSet.get(data=text, schema="nexus", preserve_underscores=True)
     unknown = str.maketrans(own, "?" * len(own))
-    rows = _from_matrix(_only_matrix(data))
-    return Alignment([(name, row.upper().translate(unknown)) for name, row in rows], sites)
+    rows = [
+        (name, row.upper().translate(unknown)) for name, row in _from_matrix(_only_matrix(data))
+    ]
+    whole = Alignment(rows, sites)
+    if not (excluded := excluded_sites(commands, whole.sites)):
+        return whole
+    kept = [site not in excluded for site in range(whole.sites)]
+    return Alignment([(name, "".join(compress(row, kept))) for name, row in rows])
 
 
 def _only_matrix(data: Any) -> Any:
