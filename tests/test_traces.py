@@ -126,7 +126,8 @@ def test_the_error_allows_for_autocorrelation():
 
 def test_drift_is_refused_and_slow_mixing_is_not(save):
     rng, time = RNG(3), np.linspace(0, 1, 1000)
-    for trend in (4 * time, -4 * time, 5 * (time > 0.6), -300 * np.exp(-15 * time)):
+    there_and_back = -5000 * np.sin(2 * np.pi * time) ** 2
+    for trend in (4 * time, -4 * time, 5 * (time > 0.6), -300 * np.exp(-15 * time), there_and_back):
         with pytest.raises(ValueError, match="not stationary: likelihood moves from"):
             only(save(log(trend + rng.normal(size=1000))))
     for size, memory in [(5, 0), (10, 0.99), (100, 0.9), (1000, 0.99)]:

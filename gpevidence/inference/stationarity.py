@@ -12,8 +12,8 @@ from gpevidence.inference.estimate import effective_length
 # itself away by few independent wiggles about it, so the limit for refusal rises as they get fewer.
 _SUSPECT, _PLAIN, _FOR_FEW_WIGGLES = 6.0, 10.0, 600.0
 # In a posterior of d parameters log L has a spread of about √(d/2). So any chain may wander by
-# the first of these, while a spread of the second takes 20,000 parameters.
-_HARMLESS_RANGE, _VAST_SPREAD = 2.5, 100.0
+# the first of these, while a spread of the second takes 20,000 parameters, and the third 2,000,000.
+_HARMLESS_RANGE, _VAST_SPREAD, _IMPOSSIBLE_SPREAD = 2.5, 100.0, 1000.0
 
 
 class Drift(NamedTuple):
@@ -30,6 +30,9 @@ def find_drift(log_likelihoods: Array) -> Drift:
 
     Ranks are tried too: a chain that cools towards the prior hides its trend in its growing noise.
     """
+    if log_likelihoods.std() > _IMPOSSIBLE_SPREAD:  # whatever its shape
+        start, end = log_likelihoods[sorted([log_likelihoods.argmin(), log_likelihoods.argmax()])]
+        return Drift(float(start), float(end), suspect=True, plain=True)
     _, which, counts = np.unique(log_likelihoods, return_inverse=True, return_counts=True)
     trend, score, limit = _trend(log_likelihoods)
     _, rank_score, rank_limit = _trend((counts.cumsum() - counts / 2)[which])
