@@ -4,18 +4,17 @@ SciPy's L-BFGS-B takes a metric only as a change of coordinates, which is fixed 
 and turns the box into a slanted one. `benchmarks/optimiser.py` measures the difference.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.inference.step import State, propose
+from gpevidence.inference.step import State, Step, propose
 from gpevidence.inference.target import Objective
 
 MOST_STEPS = 500
-_MEMORY_WITH_CURVATURE, _MEMORY_WITHOUT = 1, 30
+_MOST_MEMORY, _SHORT_STEP = 30, 1.0
 _FIRST_RADIUS, _SMALLEST_RADIUS = 1.5, 1e-9
 # With no curvature to go by, a long first step could leap out of a narrow valley.
 _BLIND_RADIUS = 0.01
@@ -39,7 +38,8 @@ class Descent:
         self.evaluations = self.failures = 0
         self.failure = ""
         self._here: State | None = None
-        self._history: deque[State] = deque()
+        self._history: list[State] = []
+        self._memory = 1
         self._radius = _FIRST_RADIUS
 
     def reaches(self, other: Self) -> bool:
@@ -80,10 +80,10 @@ class Descent:
             return self
         if self._here is None and here.curvature is None:
             self._radius = _BLIND_RADIUS
-        memory = _MEMORY_WITHOUT if here.curvature is None else _MEMORY_WITH_CURVATURE
-        self._history, self.converged = deque(self._history, memory), False
+        self.converged = False
         for _ in range(most_steps):
-            step = propose(objective, here, self._history, self._radius)
+            memory = _MOST_MEMORY if here.curvature is None else self._memory
+            step = propose(objective, here, self._history[-memory:], self._radius)
             self._here, self.point, self.energy = here, here.point, here.energy
             self.curvature = step.metric if here.curvature is None else here.curvature
             if any(other.reaches(self) for other in known):
@@ -99,17 +99,23 @@ class Descent:
             rough = here.rough and not (coarse and (done or step.gain < _NEARLY_DONE))
             there = visit(step.target, rough, np.inf if done else here.energy + here.rounding)
             if there is None:
+                self._misled(step)
                 self._radius = 0.25 * min(self._radius, step.length)
                 here = here._replace(rough=False) if done else here
                 continue
             fall = here.energy - there.energy
             if fall + here.rounding < 0.25 * step.gain and not done:
+                self._misled(step)
                 self._radius = 0.5 * min(self._radius, max(step.length, 0.25 * self._radius))
             elif fall + here.rounding > 0.6 * step.gain:
                 self._radius = min(
                     (4 if self._radius < 0.2 and here.curvature is None else 2) * self._radius,
                     step.most_radius,
                 )
-            self._history.append(here)
-            here = there
+            self._history, here = [*self._history[1 - _MOST_MEMORY :], here], there
         return self
+
+    def _misled(self, step: Step) -> None:
+        """A curvature that misleads even a short step needs more of the past to correct it."""
+        if step.gain < _SHORT_STEP:
+            self._memory = min(2 * self._memory, _MOST_MEMORY)

@@ -139,7 +139,9 @@ def _improve(mixture: Mixture, points: Array, weights: Array, size: float) -> Mi
         (z := points - c).T * (p / p.sum()) @ z for c, p in zip(centres, pulls, strict=True)
     ]
     counts = shares[alive] ** 2 / np.sum(owned[alive] ** 2, axis=1)
-    trust = (np.maximum(counts - d, 0) / (counts + 2 * d + 5))[:, None, None] ** 0.5
+    trust = np.sqrt(np.maximum(counts - d, 0) / (counts + 2 * d + 5))
+    # In many dimensions the errors of d² entries add up.
+    trust = np.minimum(trust, counts / (counts + d * d / 8))[:, None, None]
     old = mixture.roots[alive] @ mixture.roots[alive].mT
     # A little more than EM's scale: a proposal that is too narrow costs more than one too wide.
     return Mixture(

@@ -84,8 +84,8 @@ def _require_alike(models: Mapping[str, "Model[Any]"]) -> None:
             counts = f" ({a.size:,} against {b.size:,})" * (a.size != b.size)
             raise ValueError(
                 f"{first!r} and {second!r} are of different observations{counts}, so their "
-                "evidences cannot be compared. Give both the same y, in the same units"
-                + ', and copies="keep" if one merged repeated rows' * bool(counts)
+                "evidences cannot be compared. Give both the same data, in the same units"
+                + ', and copies="keep" if a GP merged repeated rows' * bool(counts)
                 + "."
             )
 
