@@ -39,6 +39,8 @@ class Parameter(Immutable):
         self.prior: Any = Dirichlet.of(prior) or prior
         self.simplex = bool(simplex) or isinstance(self.prior, Dirichlet)
         self.bounds = (-np.inf, np.inf) if bounds is None else _checked_bounds(bounds)
+        if np.ndim(fixed):
+            raise ValueError("fixed holds all of a Parameter's entries. Give True or False.")
         self.fixed = bool(fixed)
         self.circular = 2 * np.pi if circular is True else float(_finite(circular, "circular"))
         if self.circular < 0 or (self.circular and (prior is not None or bounds is not None)):

@@ -74,3 +74,8 @@ def test_bad_shares_are_refused():
         multinomial(Parameter(simplex=True))
     with pytest.raises(ValueError, match="not a set of shares"):
         GP([1, 2, 3], [1, 3, 2], noise=Parameter(prior=stats.dirichlet([1, 1])))
+
+
+def test_a_mask_is_not_taken_to_fix_every_share():
+    with pytest.raises(ValueError, match="all of a Parameter's entries"):
+        Parameter([0.5, 0.5, 0], simplex=True, fixed=[False, False, True])

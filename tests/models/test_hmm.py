@@ -281,6 +281,118 @@ def test_weights_are_copies_and_text_is_categories():
     )
 
 
+def test_weights_are_copies_in_the_default_priors_too():
+    y, x = switching_panel(4, 10, seed=5)[0], np.arange(40.0).reshape(4, 10) % 7
+    y[0], x[0], copies = 1e7, -50, [1, 1, 1, 2, 3]
+    weighted = MixedHMM(y, weights=[0, 3, 1, 1], covariates=x)
+    copied = MixedHMM(y[copies], covariates=x[copies])
+    fit = weighted.fit()
+    assert fit.converged and fit.path.shape == y.shape
+    assert fit.log_likelihood == pytest.approx(copied.fit().log_likelihood, abs=1e-4)
+    assert weighted._integrand(False).defaults() == copied._integrand(False).defaults()
+
+
+def test_pandas_objects_are_matched_by_the_labels_of_the_units():
+    y = switching_panel(4, 10, seed=5)[0]
+    wide, x = pd.DataFrame(y, list("dbca")), pd.DataFrame(np.cos(y), list("dbca"))
+    weights, age = pd.Series([1, 2, 3, 4], wide.index), pd.Series([0, 5, 2, 9], wide.index)
+    plain = MixedHMM(y, weights=[1, 2, 3, 4], covariates={"x": np.cos(y), "age": [0, 5, 2, 9]})
+    values = plain.condition().parameters | {"slope": [[1, 0.1], [-1, 0.2]]}
+    weights, lists = weights.sort_index(), x.apply(list, axis=1).sort_index()
+    long = pd.DataFrame({"x": np.cos(y).ravel(), "age": np.repeat(age.to_numpy(), 10)})
+    for given, options in [
+        (wide, {"covariates": {"x": x.sort_index(), "age": age.sort_index()}}),
+        (wide.apply(list, axis=1), {"covariates": {"x": lists, "age": age.sort_index()}}),
+        (y.ravel(), {"units": np.repeat(wide.index, 10), "covariates": long}),
+    ]:
+        model = MixedHMM(given, weights=weights, **options)
+        assert model.units == list("dbca")
+        assert model.energy(values) == pytest.approx(plain.energy(values))
+    unlabelled = MixedHMM(y, weights=pd.Series([1, 2, 3, 4], [3, 1, 0, 2]))
+    assert unlabelled.energy() == MixedHMM(y, weights=[1, 2, 3, 4]).energy()
+
+
+def test_a_chain_that_cannot_go_back_survives_a_misleading_count():
+    y, rates = np.array([1000, 1010, 3000, 990, 1005, 1000, 995, 3000, 3010]), [1000, 3000]
+    fixed = {"initial": [1, 0], "transition": [[0.9, 0.1], [0, 1]]}
+    model = MixedHMM(y, 2, "poisson", **{k: Parameter(v, fixed=True) for k, v in fixed.items()})
+    change = np.arange(1, 10)
+    paths = np.arange(9) >= change[:, None]
+    logs = stats.poisson.logpmf(y, np.take(rates, paths)).sum(axis=1)
+    logs += np.log(0.9) * (change - 1) + np.log(0.1) * (change < 9)
+    given = model.condition({"rate": rates})
+    assert given.log_likelihood == pytest.approx(logsumexp(logs))
+    assert given.state_probabilities[:, 1] == pytest.approx(np.exp(logs - logsumexp(logs)) @ paths)
+    assert model.fit().parameters["rate"] == pytest.approx([y[:7].mean(), y[7:].mean()], rel=1e-4)
+
+
+def test_exact_zeros_are_the_limit_of_small_chances():
+    model, values = tiny_model("poisson", ["up", "emission"])
+    exact, near = (
+        (model, values | {"initial": [1 - e, e], "transition": [[0.8, 0.2], [e, 1 - e]]})
+        for e in (0, 1e-40)
+    )
+    (energy, slopes), (expected, wanted) = (m.energy(v, gradient=True) for m, v in (exact, near))
+    assert energy == pytest.approx(expected)
+    for name in ("rate", "slope", "transition_slope", "effect_variance"):
+        np.testing.assert_allclose(slopes[name], wanted[name], atol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [240, 3000])
+def test_a_wild_outlier_gets_a_state_and_leaves_the_others_alone(rows):
+    rng = np.random.default_rng(0)
+    y = 3.0 * (np.cumsum(rng.random(rows) < 0.1) % 2) + rng.normal(size=rows)
+    y[77] = np.nan
+    expected = MixedHMM(y, 2).fit().parameters["mean"]
+    y[77] = 1e4
+    fit = MixedHMM(y, 3).fit()
+    assert fit.converged and fit.parameters["mean"] == pytest.approx([*expected, 1e4], abs=0.05)
+
+
+@pytest.mark.parametrize("rate", [2e4, 1e9, 1e14])
+def test_huge_counts_keep_their_digits(rate):
+    rng = np.random.default_rng(0)
+    state = np.cumsum(rng.random(200) < 0.1) % 2
+    y = rng.poisson(rate * (1 + state))
+    fit = MixedHMM(y, 2, "poisson").fit()
+    means = np.array([y[state == k].mean() for k in (0, 1)])
+    assert fit.converged and np.all(np.abs(fit.parameters["rate"] - means) < 0.01 * rate**0.5)
+    y = y[state == 0]
+    logs = stats.poisson.logpmf(y, rate) if rate < 1e6 else stats.norm.logpdf(y, rate, rate**0.5)
+    found = -MixedHMM(y, 1, "poisson").energy({"rate": rate})
+    assert found == pytest.approx(logs.sum(), abs=1e-3 if rate > 1e6 else 1e-7)
+
+
+def test_constant_y_is_fitted_exactly():
+    fit = MixedHMM(np.full((4, 5), 7.0)).fit()
+    assert fit.converged and fit.parameters["mean"] == pytest.approx(7)
+
+
+def test_a_prior_on_slopes_that_start_at_zero_tells_the_states_apart():
+    rng = np.random.default_rng(0)
+    x, state = rng.normal(size=(30, 20)), np.zeros((30, 20), int)
+    for t in range(1, 20):
+        leaves = rng.random(30) < expit(-1 + x[:, t] * (2 * state[:, t - 1] - 1))
+        state[:, t] = state[:, t - 1] ^ leaves
+    prior = Parameter(prior=stats.norm([[1], [-1]], 1))  # so state 0 is the higher one
+    y = 4 * state + rng.normal(size=x.shape)
+    fit = MixedHMM(y, transition_covariates=x, transition_slope=prior).fit()
+    assert fit.parameters["mean"] == pytest.approx([4, 0], abs=0.2)
+
+
+def test_no_climb_for_the_evidence_ends_in_a_labelling_that_is_not_counted():
+    from gpevidence.inference.descent import Descent
+    from gpevidence.inference.progress import Progress
+    from gpevidence.model.posterior import Posterior
+
+    rng = np.random.default_rng(0)
+    target = Posterior(MixedHMM(rng.normal(size=(3, 8)), 3)._integrand(False), Progress("", False))
+    with np.errstate(all="ignore"):
+        starts = target.from_uniform(rng.random((40, target.size)))
+        ends = np.array([Descent(start).run(target, 0.01, most_steps=60).point for start in starts])
+        assert np.isfinite(target.log_prior(ends)).all()
+
+
 def test_the_fit_does_not_depend_on_units_or_origins():
     y = switching_panel(20, 20, seed=4)[0]
     t = np.tile(np.arange(20.0), (20, 1))
@@ -325,6 +437,9 @@ def test_states_that_differ_in_noise_alone_are_found_and_stated_labels_are_kept(
         ({"covariates": {"x": [1, 2, 3]}}, "has 3 rows"),
         ({"covariates": {"x": [[1, np.nan], [2, 3]]}}, "missing at unit 0, step 1"),
         ({"covariates": {"x": [1, 1]}}, "never changes"),
+        ({"y": [1, 2, 3], "units": ["a", None, "b"]}, "units is missing at row 1"),
+        ({"weights": {0: 1}}, "lacks the unit 1"),
+        ({"y": [[1, 2], [np.nan]], "weights": [0, 1]}, "zero for every unit with data"),
         ({"weights": [1]}, "each of the 2 units"),
         ({"rate": 1.0}, "has no 'rate'"),
         ({"transition": [[0.5, 0.1], [0.5, 0.5]]}, "sum to 1"),

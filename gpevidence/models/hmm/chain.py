@@ -1,14 +1,18 @@
 """The hidden Markov model of some units, given their random effects."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.models.hmm.effects import Effect
-from gpevidence.models.hmm.emissions import Emission, Point
+from gpevidence.models.hmm.emissions import Emission, Point, Scalar
 from gpevidence.models.hmm.panel import Panel
+
+# With a start or move less likely than this, scaled probabilities could underflow and matter.
+_ALL_BUT_IMPOSSIBLE = 1e-100
 
 
 class Structure(NamedTuple):
@@ -38,6 +42,20 @@ class Structure(NamedTuple):
                 raise ValueError(f"{name} is {own.max():g} in size. It must be less than 1.")
 
 
+class Scores(NamedTuple):
+    """By parameter, and in its log if it is positive.
+
+    Attributes:
+        slopes: Of each block, along the last axis.
+        information: What all the weighted units would give if their states and effects were known.
+        held: How many observations that rests on.
+    """
+
+    slopes: dict[str, Array]
+    information: dict[str, Array]
+    held: Array
+
+
 class Chain:
     """The forward recursion, and what can be had from it.
 
@@ -54,8 +72,6 @@ class Chain:
         effects: Sequence[Array] = (),
         blocks: Panel | None = None,
     ) -> None:
-        from gpevidence.models.hmm.recursions import forward
-
         self._structure, self._point, self._panel = structure, point, panel
         self._blocks, self._varies = blocks or panel, "transition_slope" in point
         self._segment = np.arange(panel.rows) if self._varies else self._blocks.unit_of_row
@@ -68,16 +84,27 @@ class Chain:
         self._lanes = np.broadcast_to(moves, (states, states, lanes, self._segment[-1] + 1))
         self._states = np.empty((states, lanes, panel.rows))
         self.log_likelihoods = np.empty((lanes, len(panel.lengths)))
-        forward(
+        initial, chances = point["initial"][..., 0], logs - top
+        self._in_logs = min(initial.min(), point["transition"].min()) < _ALL_BUT_IMPOSSIBLE
+        if self._in_logs:
+            initial, moves = np.log(initial), np.log(moves)
+        else:
+            np.exp(chances, out=chances)
+        self._steps = np.broadcast_to(moves, self._lanes.shape)
+        self._recursions().forward(
             panel.lengths,
             self._segment,
-            np.broadcast_to(point["initial"][..., 0], (states, lanes)),
-            self._lanes,
-            np.broadcast_to(np.exp(chances := logs - top, out=chances), self._states.shape),
+            np.broadcast_to(initial, (states, lanes)),
+            self._steps,
+            np.broadcast_to(chances, self._states.shape),
             self._states,
             self.log_likelihoods,
         )
         self.log_likelihoods += panel.totals(top) + panel.totals(panel.constant)
+
+    def _recursions(self) -> Any:
+        name = "log_recursions" if self._in_logs else "recursions"
+        return import_module(f"gpevidence.models.hmm.{name}")
 
     def _shifts(self, effects: Sequence[Array]) -> Any:
         panel = self._panel
@@ -113,17 +140,14 @@ class Chain:
 
     def smoothed(self, weights: Array) -> tuple[Array, Array]:
         """Each row's states and each segment's moves, times the `weights` of lanes and units."""
-        from gpevidence.models.hmm.recursions import backward
-
         states, counts = self._states.copy(), np.zeros(self._lanes.shape)
-        backward(self._panel.lengths, self._segment, weights, self._lanes, states, counts)
+        self._recursions().backward(
+            self._panel.lengths, self._segment, weights, self._steps, states, counts
+        )
         return states, counts
 
-    def scores(self, weights: Array) -> dict[str, Array]:
-        """Each block's slope in each parameter, or in its log, summed over the weighted lanes.
-
-        It is the mean of the slope that there would be if the states were known.
-        """
+    def scores(self, weights: Array) -> Scores:
+        """Over the weighted lanes, the mean of what there would be if the states were known."""
         panel, blocks, point = self._panel, self._blocks, self._point
         states, counts = self.smoothed(weights)
         starts = np.zeros((len(states), len(blocks.lengths)))
@@ -143,7 +167,20 @@ class Chain:
         if self._varies:
             leaving = surplus[~np.eye(len(surplus), dtype=bool)][:, None]
             scores["transition_slope"] = blocks.totals(leaving * panel.transition_covariates)
-        return scores
+        return Scores(scores, *self._information(states))
+
+    def _information(self, states: Array) -> tuple[dict[str, Array], Array]:
+        panel, emission = self._panel, self._structure.emission
+        if not isinstance(emission, Scalar):
+            return {}, np.zeros(len(states))
+        bend, of_level = emission.information(self._point, panel, self._shift)
+        held = np.einsum("kqt,t->k", states, panel.row_weights)
+        if np.shape(bend)[1:] == (1, 1) and "slope" not in self._point:
+            return {emission.level: held * bend[:, 0, 0] * of_level, "noise": held / 2}, held
+        rows = (states * bend).sum(axis=1) * panel.row_weights
+        slope = np.einsum("kt,ct,ct->kc", rows, panel.covariates, panel.covariates)
+        level = rows.sum(axis=1) * of_level
+        return {emission.level: level, "noise": held / 2, "slope": slope}, held
 
     def states(self) -> Array:
         """Each row's probabilities, where there is one lane."""

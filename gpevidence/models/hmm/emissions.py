@@ -16,6 +16,8 @@ from gpevidence.models.hmm.panel import Panel
 Point = Mapping[str, Array]
 Total = Callable[[Array], Array]
 
+_LARGE_COUNT = 1e4
+
 
 class Emission(ABC):
     """`level` names the parameter that tells the states apart."""
@@ -41,8 +43,19 @@ class Emission(ABC):
         parameter, or in its log if it is positive."""
 
 
-class Gaussian(Emission):
+class Scalar(Emission):
+    """Its level is one number, about which one observation can say any amount."""
+
+    @abstractmethod
+    def information(self, point: Point, panel: Panel, shift: Any) -> tuple[Array, Any]:
+        """Fisher's, about each row's shift, and the factor from that to each state's level."""
+
+
+class Gaussian(Scalar):
     level = "mean"
+
+    def information(self, point: Point, panel: Panel, shift: Any) -> tuple[Array, Any]:
+        return 1 / point["noise"], 1.0
 
     def location(self, level: Array) -> Array:
         return level
@@ -61,20 +74,31 @@ class Gaussian(Emission):
         return pull, {"mean": total(pull), "noise": 0.5 * total(pull * residual - weights)}
 
 
-class Poisson(Emission):
+class Poisson(Scalar):
+    """Large counts are taken relative to a rate of y, or terms of size y log y would cancel."""
+
     level = "rate"
+
+    def information(self, point: Point, panel: Panel, shift: Any) -> tuple[Array, Any]:
+        return (point["rate"] * np.exp(shift)).clip(max=1e300), 1.0
 
     def constant(self, y: Array, trials: Array) -> Array:
         from scipy.special import gammaln
 
-        return -gammaln(y + 1)
+        large = y.clip(min=_LARGE_COUNT)
+        stirling = -0.5 * np.log(2 * np.pi * large) - 1 / (12 * large)
+        return np.where(y > _LARGE_COUNT, stirling, -gammaln(y + 1))
 
     def location(self, level: Array) -> Array:
         return np.log(level)
 
     def log_density(self, point: Point, panel: Panel, shift: Any) -> Array:
         log_rate = np.log(point["rate"]) + shift
-        return panel.y * log_rate - np.exp(log_rate)
+        logs = panel.y * log_rate - np.exp(log_rate)
+        if (large := panel.y > _LARGE_COUNT).any():
+            excess = np.log(point["rate"] / panel.y.clip(min=1)) + shift
+            return np.where(large, panel.y * (excess - np.expm1(excess)), logs)
+        return logs
 
     def scores(
         self, point: Point, panel: Panel, shift: Any, weights: Array, total: Total
@@ -83,8 +107,13 @@ class Poisson(Emission):
         return pull, {"rate": total(pull)}
 
 
-class Binomial(Emission):
+class Binomial(Scalar):
     level = "probability"
+
+    def information(self, point: Point, panel: Panel, shift: Any) -> tuple[Array, Any]:
+        base = point["probability"]
+        odds = np.exp(-np.abs(self.location(base) + shift))
+        return panel.trials * (odds / (1 + odds) ** 2), (1 - base[:, 0, 0]) ** -2
 
     def constant(self, y: Array, trials: Array) -> Array:
         from scipy.special import gammaln

@@ -25,11 +25,11 @@ class MixedHMMFit(Fit):
 
     @cached_property
     def _given_data(self) -> Mixed | Chain:
-        exact = self.model._exact
+        structure, panel = self.model._structure, self.model._data.panel
         with np.errstate(all="ignore"):
-            if exact.structure.effects:
-                return Mixed(exact.structure, exact.panel, self._values)
-            return exact.chain(self._values[None])
+            if structure.effects:
+                return Mixed(structure, panel, self._values)
+            return Chain(structure, structure.point(self._values[None]), panel)
 
     @cached_property
     def state_probabilities(self) -> Any:
@@ -68,7 +68,7 @@ class MixedHMMFit(Fit):
 
     def _notes(self) -> Iterator[str]:
         yield from super()._notes()
-        model, panel = self.model, self.model._exact.panel
+        model, panel = self.model, self.model._data.panel
         if model.states > 1 and model._labelling.exchangeable and self._search:
             yield "The states are numbered from the lowest emissions to the highest."
         for each in (model._data.covariates, model._data.transition_covariates):

@@ -9,9 +9,8 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.models.hmm.effects import Effect
 from gpevidence.models.hmm.observations import Observations
-from gpevidence.models.hmm.panel import Panel
 from gpevidence.parameters import Guide
-from gpevidence.parameters.defaults import level_prior, noise_prior, y_spread
+from gpevidence.parameters.defaults import coefficient_width, noise_prior, y_spread
 
 _CHOICES, _QUANTILES = 128, 256
 _NEARLY_ONE = 1 - 1e-9
@@ -39,23 +38,28 @@ class Guides:
 
     def __init__(
         self,
-        panel: Panel,
+        data: Observations,
         emission: str,
         states: int,
         effects: list[Effect],
         shared: Collection[str],
     ) -> None:
-        self._panel, self._states, self._shared = panel, states, shared
+        self._panel = panel = data.weighted
+        self._states, self._shared, self._categories = states, shared, len(data.categories)
         self._rng = np.random.default_rng(0)
         self._y, self._trials = panel.y[panel.seen], panel.trials[panel.seen]
         self._covariates = panel.covariates[:, panel.seen]
-        self._spread = y_spread(self._y) if emission == "gaussian" else 1.0
+        self._weights = panel.row_weights[panel.seen] / panel.row_weights[panel.seen].mean()
+        self._spread = 1.0
+        if emission == "gaussian":
+            self._spread = float(_std(self._y, self._weights)) or y_spread(self._y)
+        self._slope_sizes = self._spread / _std(self._covariates, self._weights)
         self._trend = np.zeros(len(self._covariates))
         self.each = self._moves() if states > 1 else {}
         self.each |= getattr(self, f"_{emission}")()
         if len(self._covariates):
             trend = np.tile(self._trend, (*self._shape("slope"), 1))
-            self.each["slope"] = _slope(trend, self._spread / self._covariates.std(axis=1))
+            self.each["slope"] = _slope(trend, self._slope_sizes)
         if effects:
             self.each |= self._effects(effects)
 
@@ -73,15 +77,17 @@ class Guides:
         }
         if len(covariates):
             start = np.zeros((states * (states - 1), len(covariates)))
-            each["transition_slope"] = _slope(start, 1 / covariates.std(axis=1))
+            each["transition_slope"] = _slope(start, 1 / _std(covariates, self._panel.row_weights))
         return each
 
     def _levels(self, name: str, values: Array) -> tuple[Array, Array]:
         """Many guesses at the states' levels, and at the variance about them. The first is the
         best k-means clustering of the values, and the others are its random beginnings."""
-        grid = np.sort(values)[
-            ((np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)).astype(int)
-        ]
+        ranks = ((np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)).astype(int)
+        grid = np.sort(values)[ranks]
+        # An outlier that has most of the variance needs a state, however rare it is.
+        if np.square(far := values - values.mean()).max() > _QUANTILES * grid.var():
+            grid[0] = values[np.abs(far).argmax()]
         if name in self._shared:
             return np.full(_CHOICES, values.mean()), np.full(_CHOICES, values.var())
         levels, gaps = np.empty((self._states, _CHOICES, 1)), np.ones((_CHOICES, _QUANTILES))
@@ -98,8 +104,8 @@ class Guides:
             best = (owned @ grid + 1e-6 * best) / (owned.sum(axis=1) + 1e-6)
         levels[0], variances[0] = best, variances.min()
         # States that start alike stay alike.
-        apart = 0.05 * (values.std() or 1.0) * np.linspace(-1, 1, self._states)
-        return levels + apart, variances
+        spread = np.sqrt(variances.min()) or values.std()
+        return levels + 0.05 * spread * np.linspace(-1, 1, self._states), variances
 
     def _gaussian(self) -> dict[str, Guide]:
         y, size = self._y, self._spread**2
@@ -113,7 +119,8 @@ class Guides:
         gaps = np.diff(np.unique(self._y))
         separate = "noise" not in self._shared and len(gaps) > 0
         floor = max(separate and np.quantile(gaps, 0.25) ** 2 / (2 * np.pi), 1e-14 * size)
-        noises = np.multiply.outer(1.5 * variances + 0.01 * y.var(), np.ones(self._shape("noise")))
+        margin = min(0.01 * y.var(), variances[0] or np.inf)  # an outlier can swamp y's variance
+        noises = np.multiply.outer(1.5 * variances + margin, np.ones(self._shape("noise")))
         if separate:  # or the states may differ in their noise alone
             unlike = np.geomspace(0.3, 3, self._states)
             levels[3::4], noises[3::4] = (
@@ -126,10 +133,9 @@ class Guides:
             "the values are too few or too coarse to show less",
             "the data would take it higher",
         )
+        level_prior = np.average(self._y, weights=self._weights), coefficient_width(self._spread)
         return {
-            "mean": Guide.real(
-                levels[0], self._spread, choices=levels[1:], prior=level_prior(self._y)
-            ),
+            "mean": Guide.real(levels[0], self._spread, choices=levels[1:], prior=level_prior),
             "noise": Guide(
                 noises[0],
                 (0.01 * size, size),
@@ -142,7 +148,7 @@ class Guides:
         }
 
     def _poisson(self) -> dict[str, Guide]:
-        mean = max(self._y.mean(), 1 / len(self._y))
+        mean = np.average(self._y, weights=self._weights) or 1 / len(self._y)
         rates = np.square(self._levels("rate", np.sqrt(self._y))[0]) + 0.1 * min(mean, 1)
         span, limits = (mean / 3, mean * 3), (1e-12 * mean, 1e9 * mean)
         return {"rate": Guide(rates[0], span, limits, choices=rates[1:], prior=(mean, 2.0))}
@@ -161,7 +167,7 @@ class Guides:
         return {"probability": guide}
 
     def _categorical(self) -> dict[str, Guide]:
-        counts = np.bincount(self._y.astype(int)) + 1.0
+        counts = np.bincount(self._y.astype(int), minlength=self._categories) + 1.0
         ranks = (np.cumsum(counts) - counts / 2) / counts.sum() - 0.5
         leans = np.linspace(-3, 3, self._states) if self._shape("probability") else 0.0
         start = counts * np.exp(np.multiply.outer(leans, ranks))
@@ -174,7 +180,7 @@ class Guides:
 
         def scale(effect: Effect) -> Any:
             if effect.covariate is not None:
-                return self._spread / self._covariates[effect.covariate].std()
+                return self._slope_sizes[effect.covariate]
             return self._spread if effect.states.any() else 1.0
 
         sizes = 0.25 * np.square([scale(effect) for effect in effects])
@@ -196,6 +202,13 @@ class Guides:
                 ceiling=1.0,
             )
         return each
+
+
+def _std(values: Array, weights: Array) -> Array:
+    """Along the last axis. It is exactly zero for values that never change."""
+    values = values - values[..., :1]
+    mean = np.average(values, -1, weights, keepdims=True) if values.size else 0
+    return np.sqrt(np.sum(np.square(values - mean) * weights, axis=-1) / weights.sum())
 
 
 def _slope(start: Array, size: Array) -> Guide:

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.model import Integrand
+from gpevidence.model import Integrand, LogLikelihood
 
 if TYPE_CHECKING:
     from gpevidence.models.hmm.model import MixedHMM
+
+_CLIMB_PRECISION = 0.01
 
 
 class HMMIntegrand(Integrand):
@@ -38,8 +40,15 @@ class HMMIntegrand(Integrand):
             )
         else:
             self.batch, self.survey_climbs = model._exact.batch, 8
-            self.survey_draws = 2048 if cost < 10_000 else 256
+            # Where states overlap, a small first batch misses corners and understates its error.
+            self.survey_draws, self.fewest_draws = (2048, 8192) if cost < 10_000 else (256, 1024)
             self.max_calls = int(np.clip(5e9 / cost, 20_000, 1_000_000))
+
+    def with_slopes(self, sampled: Array) -> LogLikelihood:
+        """A climb takes a last, small step unseen unless it is lost in rounding. Here that step
+        could cross into a labelling that is not counted."""
+        found = super().with_slopes(sampled)
+        return found._replace(rounding=max(found.rounding, _CLIMB_PRECISION * (self.copies > 1)))
 
     def folded(self, sampled: Array) -> Array:
         if self.copies == 1:

@@ -2,16 +2,31 @@
 
 from collections.abc import Iterator
 from itertools import islice, permutations
+from typing import Any
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.model import Likelihood, LogLikelihood
 from gpevidence.models.hmm.chain import Structure
-from gpevidence.parameters import Layout
+from gpevidence.parameters import Layout, Slot
 
 _MOST_ORDERS = 24
+_PRIOR_LEVELS = (0.02, 0.3, 0.6, 0.98)
 _OF_A_STATE = ("mean", "rate", "probability", "noise", "slope")
+
+
+def _stated(slot: Slot, start: Array) -> Array:
+    """A column for each entry, of what the user said: its fixed value, bounds and prior."""
+    given = slot.parameter
+    prior: Any = [0] * len(_PRIOR_LEVELS)
+    if given.prior is not None:
+        with np.errstate(all="ignore"):
+            prior = [
+                given.prior.alpha if given.simplex else given.prior.ppf(p) for p in _PRIOR_LEVELS
+            ]
+    rows = slot.read(start) * given.fixed, *given.support, *prior
+    return np.array([slot.flatten(row) for row in rows])
 
 
 class Labels:
@@ -24,23 +39,10 @@ class Labels:
         self._features = np.hstack(own)
         # A swap and a rotation make every order between them.
         swap = np.r_[1, 0, 2:states] if states > 1 else np.zeros(1, int)
-        self.exchangeable = all(map(self._changes_nothing, (swap, np.roll(np.arange(states), 1))))
-
-    def _changes_nothing(self, order: Array) -> bool:
-        layout, source = self._layout, self._source(order)
-        bounds = [s.flatten(end) for s in layout.slots for end in s.parameter.support]
-        alike = (
-            np.where(layout.free, 0, layout.start),
-            np.hstack(bounds[::2]),
-            np.hstack(bounds[1::2]),
-        )
-        probe = layout.start * np.where(
-            layout.free, 1 - 1e-3 * np.sin(np.arange(layout.size)) ** 2, 1
-        )
-        with np.errstate(all="ignore"):
-            priors = layout.log_prior(probe), layout.log_prior(probe[source])
-        return all(np.array_equal(each, each[source]) for each in alike) and bool(
-            np.isclose(*priors, rtol=0, atol=1e-9)
+        stated = np.hstack([_stated(slot, layout.start) for slot in layout.slots])
+        self.exchangeable = all(
+            np.array_equal(stated, stated[:, self._source(order)])
+            for order in (swap, np.roll(np.arange(states), 1))
         )
 
     def _source(self, order: Array) -> Array:

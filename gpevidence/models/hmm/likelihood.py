@@ -7,7 +7,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.model import LogLikelihood
-from gpevidence.models.hmm.chain import Chain, Structure
+from gpevidence.models.hmm.chain import Chain, Scores, Structure
 from gpevidence.models.hmm.effects import covariance_root, covariance_scores
 from gpevidence.models.hmm.panel import Panel
 from gpevidence.models.hmm.quadrature import Nodes, integrate
@@ -19,6 +19,7 @@ _CELLS = 2**17
 # The slopes of stretches this long are nearly independent, so their scatter is the information.
 _LONG_BLOCK = 20
 _BLOCKS_PER_VALUE = 50, 5
+_MOST_SCATTER = 3.0
 _TOLERANCE = 1e-4
 _FARTHEST_EFFECT = 10.0
 
@@ -61,7 +62,7 @@ class Mixed:
         structure = self._structure
         on_levels = np.array([e.states * (e.covariate is None) for e in structure.effects])
         reach = on_levels.T @ self._root
-        levels = structure.levels(self._values, self._panel.covariates.mean(axis=1))
+        levels = structure.levels(self._values, self._panel.typical_covariates)
         starts = [
             np.outer(levels[k] + peak @ reach[k] - levels[j], reach[j] / (reach[j] @ reach[j]))
             for j, k in permutations(range(structure.states), 2)
@@ -84,12 +85,12 @@ class Mixed:
     def _squares(self) -> Array:
         return self._mean(lambda n: n.points.mT * n.weights[:, None] @ n.points, *self._root.shape)
 
-    def scores(self) -> Iterator[tuple[Array, dict[str, Array]]]:
+    def scores(self) -> Iterator[tuple[Array, Scores]]:
         """Of some of the units at a time."""
         for units, chain, weights in self._weighted():
             yield units, chain.scores(weights)
         every = np.arange(len(self._panel.lengths))
-        yield every, covariance_scores(self._squares(), self._correlation)
+        yield every, Scores(covariance_scores(self._squares(), self._correlation), {}, np.zeros(0))
 
     def effects(self) -> tuple[Array, Array]:
         """Each unit's posterior mean and standard deviation."""
@@ -123,6 +124,7 @@ class PanelLikelihood:
             panel if structure.effects else panel.cut(max(ample, min(bare, _LONG_BLOCK), 2))
         )
         self._scarcity = count / len(self._blocks.lengths)
+        self._rounding = 1e-15 * float(np.linalg.norm(panel.constant * panel.row_weights))
         self.informed = self._scarcity < 0.05
 
     def chain(self, rows: Array) -> Chain:
@@ -135,15 +137,15 @@ class PanelLikelihood:
         return np.hstack([self.chain(own).log_likelihoods @ self.panel.weights for own in parts])
 
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
-        weights, rounding = self.panel.weights, 0.0
+        weights, rounding = self.panel.weights, self._rounding
         if self.structure.effects:
             mixed = Mixed(self.structure, self.panel, values, self._tolerance)
             logs, scores = mixed.integrals.logs, mixed.scores
-            rounding = 0.003 * float(np.linalg.norm(weights * mixed.integrals.changes))
+            rounding += 0.003 * float(np.linalg.norm(weights * mixed.integrals.changes))
         else:
             logs = (chain := self.chain(values[None])).log_likelihoods[0]
 
-            def scores() -> Iterator[tuple[Array, dict[str, Array]]]:
+            def scores() -> Iterator[tuple[Array, Scores]]:
                 yield np.arange(len(self._blocks.lengths)), chain.scores(np.ones((1, len(logs))))
 
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
@@ -154,18 +156,36 @@ class PanelLikelihood:
         return LogLikelihood(value, values, slopes, rounding + 1e-14 * abs(value))
 
     def _summed(
-        self, parts: Iterator[tuple[Array, dict[str, Array]]], scale: Array, curvature: bool
+        self, parts: Iterator[tuple[Array, Scores]], scale: Array, curvature: bool
     ) -> tuple[Array, Array | None]:
         blocks, places = self._blocks, self.structure.places
         scores = np.zeros((self._layout.size, len(blocks.lengths)))
+        known, held = np.zeros((2, self._layout.size))
         for own, part in parts:
-            for name in part.keys() & places.keys():
-                np.add.at(scores, (places[name][..., None], own), part[name])
+            for name in part.slopes.keys() & places.keys():
+                np.add.at(scores, (places[name][..., None], own), part.slopes[name])
+            for name in part.information.keys() & places.keys():
+                np.add.at(known, places[name], part.information[name])
+                np.add.at(held, places[name].T, np.broadcast_to(part.held, places[name].T.shape))
         scores *= scale[:, None]
         gradient = np.sum(scores * blocks.weights, axis=1)
         if not curvature:
             return gradient, None
         scores -= np.outer(gradient, blocks.lengths / np.sum(blocks.lengths * blocks.weights))
         scatter = matmul(scores * blocks.weights, scores.T)
+        return gradient, self._curvature(scatter, known * scale**2, held / blocks.weights.mean())
+
+    def _curvature(self, scatter: Array, known: Array, held: Array) -> Array:
+        """The scatter of the slopes, mended by the information that `known` states would give.
+
+        Hiding the states can only lose information, so far more scatter than that is misfit. And a
+        state that has `held` one observation has no scatter, though its level is well known.
+        """
+        own = scatter.diagonal()
+        excessive = (own > _MOST_SCATTER * known) & (known > 0)
+        kept = np.divide(_MOST_SCATTER * known, own, out=np.ones(len(own)), where=excessive)
+        least = 0 if self.structure.effects else held.clip(min=1) ** -2
+        added = known * np.maximum(1 - kept, least)
         # Few blocks leave some directions with too little, or none.
-        return gradient, scatter + np.diag(0.2 * min(self._scarcity, 1) ** 2 * scatter.diagonal())
+        added += 0.2 * min(self._scarcity, 1) ** 2 * own * kept**2
+        return scatter * np.outer(kept, kept) + np.diag(added)

@@ -76,10 +76,10 @@ class MixedHMM(Model[MixedHMMFit]):
         effects = effects_of(random_effects, states, data.covariates.names)
         if any(effect.states.any() for effect in effects) or data.covariates.names:
             data.require_ordered_categories()
-        if effects and len(data.panel.lengths) < 2:
+        if effects and len(data.weighted.lengths) < 2:
             raise ValueError("random_effects needs several units. Give y a sequence for each.")
         common = _checked_shared(shared, emission, states, bool(data.covariates.names))
-        guides = Guides(data.panel, emission, states, effects, common).each
+        guides = Guides(data, emission, states, effects, common).each
         if unknown := [name for name in parameters if name not in guides]:
             raise TypeError(f"This model has no {unknown[0]!r}. It has: {', '.join(guides)}.")
         self._layout = layout = Layout(
@@ -98,8 +98,8 @@ class MixedHMM(Model[MixedHMMFit]):
         }
         self._structure = Structure(states, EMISSIONS[emission], effects, places)
         self._structure.check(layout.start)
-        self._labelling = Labels(self._structure, layout, data.panel.covariates.mean(axis=1))
-        self._exact = PanelLikelihood(self._structure, layout, data.panel)
+        self._labelling = Labels(self._structure, layout, data.weighted.typical_covariates)
+        self._exact = PanelLikelihood(self._structure, layout, data.weighted)
 
     @property
     def kind(self) -> str:
@@ -131,7 +131,8 @@ class MixedHMM(Model[MixedHMMFit]):
             Rung(partial(likelihood, rows), 1, min(starts, 3 if rank else starts), other_orders)
             for rank, rows in enumerate(sizes)
         ]
-        return Plan(rungs, 1e-6 * max(1, sizes[-1] / 1000))
+        weight = float(self._exact.panel.weights.mean().clip(1e-3, 1))  # they may be proportions
+        return Plan(rungs, 1e-6 * weight * max(1, sizes[-1] / 1000))
 
     def _subsample(self, rows: int, rng: np.random.Generator) -> PanelLikelihood:
         """Stretches from anywhere or, since an effect belongs to a whole unit, some units."""
@@ -158,7 +159,7 @@ class MixedHMM(Model[MixedHMMFit]):
         return [joint.join(labels) for labels in product(*self._axes[slot.name])]
 
     def _title(self) -> str:
-        panel, effects = self._exact.panel, len(self._structure.effects)
+        panel, effects = self._data.panel, len(self._structure.effects)
         return (
             f"Hidden Markov model of {counted(len(panel.lengths), 'unit')} and "
             f"{counted(panel.rows, 'step')}: {counted(self.states, 'state')}, {self.emission}"

@@ -15,7 +15,10 @@ _MOST_REPEATED = 10**7
 
 
 class Observations:
-    """`counted` is the observed values, each as often as its weight says."""
+    """`counted` is the observed values, each as often as its weight says.
+
+    `panel` has every unit, and `weighted` leaves out those of weight zero.
+    """
 
     def __init__(
         self,
@@ -40,7 +43,10 @@ class Observations:
         )
         if (weights < 0).any() or not weights.any():
             raise ValueError("weights must be zero or more, and not all zero.")
-        self.counted = _counted(y[seen], np.repeat(weights, form.lengths)[seen])
+        counts = (row_weights := np.repeat(weights, form.lengths)) > 0
+        if not (seen & counts).any():
+            raise ValueError("weights is zero for every unit with data. Give one a weight.")
+        self.counted = _counted(y[seen & counts], row_weights[seen & counts])
 
         self.categories: list[Any] = []
         if emission == "categorical":
@@ -57,12 +63,14 @@ class Observations:
         y = np.where(seen, y, 0.0)
         constant = np.where(seen, EMISSIONS[emission].constant(y, trials), 0.0)
 
-        self.covariates = form.covariates(covariates, "covariates", seen)
+        self.covariates = form.covariates(covariates, "covariates", seen, counts)
+        moves = _moves_that_matter(seen, form.lengths)
         self.transition_covariates = form.covariates(
-            transition_covariates, "transition_covariates", _moves_that_matter(seen, form.lengths)
+            transition_covariates, "transition_covariates", moves, counts
         )
         each = self.covariates.values, self.transition_covariates.values
         self.panel = Panel(form.lengths, weights, y, seen, trials, constant, *each)
+        self.weighted = self.panel if counts.all() else self.panel.take(np.flatnonzero(weights))
 
     def _refuse(self, bad: Array, way_out: str) -> None:
         if bad.any():

@@ -42,6 +42,15 @@ class Panel:
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @cached_property
+    def row_weights(self) -> Array:
+        return np.repeat(self.weights, self.lengths)
+
+    @cached_property
+    def typical_covariates(self) -> Array:
+        weights = self.row_weights * self.seen
+        return np.sum(self.covariates * weights, axis=1) / (weights.sum() or 1)
+
+    @cached_property
     def has_gaps(self) -> bool:
         return not self.seen.all()
 

@@ -34,11 +34,12 @@ class Form:
         self._keyed = isinstance(y, Mapping)
         sequences = _sequences(y)
         self._nested = sequences is not None
+        self._named = self._keyed or units is not None or (self._nested and bool(_index(y)))
         if sequences is None:
             self.y, self.lengths, self.labels = y, np.array([len(y)]), [0]
         else:
             self.lengths = np.array([len(each) for each in sequences])
-            self.labels = list(y) if self._keyed else list(range(len(sequences)))
+            self.labels = list(y) if self._keyed else _index(y) or list(range(len(sequences)))
             self.y = _joined(sequences)
             self._shape = getattr(y, "shape", None) if getattr(y, "ndim", 1) == 2 else None
         if not self.lengths.all():
@@ -50,8 +51,10 @@ class Form:
         if self._nested:
             raise ValueError("y has a sequence for each unit already. Leave units out.")
         (codes, kind), *more = _columns(units, "units", labels=True).values()
-        if more or len(codes) != len(self.y) or np.isnan(codes).any():
+        if more or len(codes) != len(self.y):
             raise ValueError(f"units needs one label for each of the {len(self.y):,} rows of y.")
+        if (missing := np.isnan(codes)).any():
+            raise ValueError(f"units is missing at row {missing.argmax()}. Give that row a label.")
         _, firsts, unit = np.unique(codes, return_index=True, return_inverse=True)
         self._order = np.argsort(firsts[unit], kind="stable")
         self.lengths = np.bincount(unit)[np.argsort(firsts)]
@@ -68,20 +71,40 @@ class Form:
         self, data: Any, name: str, labels: bool = False
     ) -> dict[str, tuple[Array, Column]]:
         """As numbers in the panel's order, from a value for each step or for each unit."""
-        if self._keyed and isinstance(data, Mapping) and set(data) == set(self.labels):
+        if (
+            self._named
+            and self._nested
+            and isinstance(data, Mapping)
+            and set(data) == set(self.labels)
+        ):
             data = [data[label] for label in self.labels]
+        data = self._aligned(data)
         if isinstance(data, Mapping):
             return {str(key): self.column(own, f"{name}[{key!r}]") for key, own in data.items()}
-        if self._nested and not is_frame(data) and _lengths(data) == self.lengths.tolist():
+        if (
+            self._nested
+            and not hasattr(data, "columns")
+            and _lengths(data) == self.lengths.tolist()
+        ):
             data = _joined(list(map(np.asarray, data)))
         found = _columns(data, name, labels)
         return {key: (self._spread(values, name), kind) for key, (values, kind) in found.items()}
 
+    def _aligned(self, data: Any) -> Any:
+        """A pandas object that is indexed by the units' own labels, in their order."""
+        one_each = self._named and (self._nested or len(self.lengths) < len(self.y))
+        if one_each and hasattr(data, "iloc") and len(data) == len(self.labels):
+            rows = {label: row for row, label in enumerate(_index(data))}
+            if len(rows) == len(data) and rows.keys() == set(self.labels):
+                return data.iloc[[rows[label] for label in self.labels]]
+        return data
+
     def column(self, data: Any, name: str, labels: bool = False) -> tuple[Array, Column]:
         if np.isscalar(data):
             data = np.full(self.lengths.sum(), data)
-        wide = is_frame(data) and data.shape == self._shape
-        column, *more = self.columns(np.asarray(data) if wide else data, name, labels).values()
+        if is_frame(data) and data.shape == self._shape:
+            data = np.asarray(self._aligned(data))
+        column, *more = self.columns(data, name, labels).values()
         if more:
             raise ValueError(f"{name} has {1 + len(more)} values at each step. Give one.")
         return column
@@ -100,8 +123,10 @@ class Form:
     def per_unit(self, data: Any, name: str) -> Array:
         """From one number for each unit or, beside `units`, the same in all its rows."""
         if isinstance(data, Mapping):
-            data = [data.get(label) for label in self.labels]
-        values = as_inputs(data, name).ravel()
+            if absent := [label for label in self.labels if label not in data]:
+                raise ValueError(f"{name} lacks the unit {absent[0]!r}. Give it a number.")
+            data = [data[label] for label in self.labels]
+        values = as_inputs(self._aligned(data), name).ravel()
         if len(values) == len(self.lengths):
             return values
         if self._order is not None and len(values) == len(self._order):
@@ -111,22 +136,26 @@ class Form:
                 return firsts
         raise ValueError(f"{name} needs one number for each of the {len(self.lengths):,} units.")
 
-    def covariates(self, data: Any, name: str, needed: Array) -> Covariates:
-        """The origin is 0 or, where the values are all on one side of that, the nearest of them."""
+    def covariates(self, data: Any, name: str, needed: Array, counts: Array) -> Covariates:
+        """The origin is 0 or, where all that `counts` is on one side of that, the nearest value."""
         columns = {} if data is None else self.columns(data, name)
         if not columns:
             return Covariates([], np.zeros(0), np.zeros((0, len(needed))))
         for key, (values, _) in columns.items():
             if (bad := np.flatnonzero(needed & ~np.isfinite(values))).size:
                 raise ValueError(f"{name}[{key!r}] is missing at {self.place(bad[0])}. Fill it in.")
-            if len(np.unique(values[needed])) < 2:
+            if len(np.unique(values[needed & counts])) < 2:
                 raise ValueError(f"{name}[{key!r}] never changes. Leave it out.")
         filled = [_filled(values, kind, needed) for values, kind in columns.values()]
         kinds = tuple(kind for _, kind in columns.values())
         table = Table(as_inputs(np.transpose(filled), name), kinds, tuple(columns))
         regressors = Regressors.of("linear", None, table)
         design = regressors.at(table.values)
-        origins = np.clip(0, design[needed].min(axis=0), design[needed].max(axis=0))
+        low, high = design[needed & counts].min(axis=0), design[needed & counts].max(axis=0)
+        if (low == high).any():
+            unused = regressors.names()[np.argmax(low == high)]
+            raise ValueError(f"{name} has {unused} only where weights is 0. Leave those units out.")
+        origins = np.clip(0, low, high)
         return Covariates(regressors.names(), origins, np.ascontiguousarray((design - origins).T))
 
     def restored(self, rows: Array) -> Any:
@@ -142,6 +171,10 @@ class Form:
 
 def plain(label: Any) -> Any:
     return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _index(data: Any) -> list[Any]:
+    return data.index.tolist() if hasattr(data, "iloc") else []
 
 
 def _filled(values: Array, kind: Column, needed: Array) -> Array:
