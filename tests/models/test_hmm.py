@@ -338,13 +338,16 @@ def test_exact_zeros_are_the_limit_of_small_chances():
         np.testing.assert_allclose(slopes[name], wanted[name], atol=1e-7)
 
 
-@pytest.mark.parametrize("rows", [240, 3000])
-def test_a_wild_outlier_gets_a_state_and_leaves_the_others_alone(rows):
+@pytest.mark.parametrize(
+    ("rows", "wild"), [(240, [0]), (3000, [0]), (240, [-900, -700, 800, 800.5])]
+)
+def test_wild_outliers_get_one_state_and_leave_the_others_alone(rows, wild):
     rng = np.random.default_rng(0)
     y = 3.0 * (np.cumsum(rng.random(rows) < 0.1) % 2) + rng.normal(size=rows)
-    y[77] = np.nan
+    places = 77 + 30 * np.arange(len(wild))
+    y[places] = np.nan
     expected = MixedHMM(y, 2).fit().parameters["mean"]
-    y[77] = 1e4
+    y[places] = 1e4 + (wild - np.mean(wild))
     fit = MixedHMM(y, 3).fit()
     assert fit.converged and fit.parameters["mean"] == pytest.approx([*expected, 1e4], abs=0.05)
 

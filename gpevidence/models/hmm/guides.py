@@ -83,11 +83,7 @@ class Guides:
     def _levels(self, name: str, values: Array) -> tuple[Array, Array]:
         """Many guesses at the states' levels, and at the variance about them. The first is the
         best k-means clustering of the values, and the others are its random beginnings."""
-        ranks = ((np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)).astype(int)
-        grid = np.sort(values)[ranks]
-        # An outlier that has most of the variance needs a state, however rare it is.
-        if np.square(far := values - values.mean()).max() > _QUANTILES * grid.var():
-            grid[0] = values[np.abs(far).argmax()]
+        grid = _quantiles(values)
         if name in self._shared:
             return np.full(_CHOICES, values.mean()), np.full(_CHOICES, values.var())
         levels, gaps = np.empty((self._states, _CHOICES, 1)), np.ones((_CHOICES, _QUANTILES))
@@ -128,6 +124,8 @@ class Guides:
                 y.var() * unlike,
             )
             noises *= unlike if "mean" in self._shared else 1
+            if "mean" not in self._shared:
+                levels[2], noises[2] = _cut_at_gap(_quantiles(y), self._states)
         noises = noises.clip(min=2 * floor)
         meanings = (
             "the values are too few or too coarse to show less",
@@ -202,6 +200,27 @@ class Guides:
                 ceiling=1.0,
             )
         return each
+
+
+def _quantiles(values: Array) -> Array:
+    grid = np.sort(values)[((np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)).astype(int)]
+    # An outlier that has most of the variance needs a state, however rare it is.
+    if np.square(far := values - values.mean()).max() > _QUANTILES * grid.var():
+        grid[0] = values[np.abs(far).argmax()]
+    return grid
+
+
+def _cut_at_gap(grid: Array, states: int) -> tuple[Array, Array]:
+    """Means and variances, after a cut at the widest gap and then halvings of the fullest group.
+
+    Given a few scattered outliers, k-means spends its states on them instead.
+    """
+    grid = np.sort(grid)
+    groups = np.split(grid, [np.diff(grid).argmax() + 1])
+    while len(groups) < states:
+        most = max(range(len(groups)), key=lambda k: len(groups[k]))
+        groups[most : most + 1] = np.array_split(groups[most], 2)
+    return np.array([g.mean() for g in groups]), np.array([g.var() for g in groups])
 
 
 def _std(values: Array, weights: Array) -> Array:

@@ -22,9 +22,9 @@ def _log_predicted(filtered: Array, log_moves: Array) -> float:
 def forward(
     lengths: Array,
     segment: Array,
-    initial: Array,
-    moves: Array,
-    chances: Array,
+    log_initial: Array,
+    log_moves: Array,
+    log_chances: Array,
     filtered: Array,
     log_totals: Array,
 ) -> None:
@@ -37,11 +37,11 @@ def forward(
             for row in range(first, first + length):
                 total = -np.inf
                 for k in range(states):
-                    predicted = initial[k, lane]
+                    predicted = log_initial[k, lane]
                     if row > first:
-                        into = moves[:, k, lane, segment[row]]
+                        into = log_moves[:, k, lane, segment[row]]
                         predicted = _log_predicted(filtered[:, lane, row - 1], into)
-                    filtered[k, lane, row] = predicted + chances[k, lane, row]
+                    filtered[k, lane, row] = predicted + log_chances[k, lane, row]
                     total = np.logaddexp(total, filtered[k, lane, row])
                 for k in range(states if total > -np.inf else 0):
                     filtered[k, lane, row] -= total
@@ -51,9 +51,9 @@ def forward(
 
 @compiled(INDICES, INDICES, *given(2, 4), *written(3, 4))
 def backward(
-    lengths: Array, segment: Array, weights: Array, moves: Array, states: Array, counts: Array
+    lengths: Array, segment: Array, weights: Array, log_moves: Array, states: Array, counts: Array
 ) -> None:
-    """As the scaled one, but `moves` and the filtered `states` come in as logs."""
+    """As the scaled one, but `log_moves` and the filtered `states` come in as logs."""
     size, lanes, _ = states.shape
     predicted = np.empty(size)
     for lane in range(lanes):
@@ -65,12 +65,16 @@ def backward(
             for row in range(last, first, -1):
                 own = segment[row]
                 for k in range(size):
-                    predicted[k] = _log_predicted(states[:, lane, row - 1], moves[:, k, lane, own])
+                    predicted[k] = _log_predicted(
+                        states[:, lane, row - 1], log_moves[:, k, lane, own]
+                    )
                 for j in range(size):
                     total = 0.0
                     for k in range(size):
                         if predicted[k] > -np.inf:
-                            log = states[j, lane, row - 1] + moves[j, k, lane, own] - predicted[k]
+                            log = (
+                                states[j, lane, row - 1] + log_moves[j, k, lane, own] - predicted[k]
+                            )
                             pair = np.exp(log) * states[k, lane, row]
                             counts[j, k, lane, own] += pair
                             total += pair
