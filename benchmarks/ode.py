@@ -63,53 +63,70 @@ def oscillator(rhs, g):
     return ODE(TIMES, {"x1": X1, "x2": X2}, rhs, rates, initial, t0=0, noise=known(0.01))
 
 
+@compiled
+def along(y, h, k):
+    """y + h k. Tuples stay in registers, which makes the peer twice as fast as arrays would."""
+    return (y[0] + h * k[0], y[1] + h * k[1], y[2] + h * k[2], y[3] + h * k[3], y[4] + h * k[4])
+
+
 def runge_kutta(slopes, steps):
-    """The peer's solver: the classical rule, with so many steps in each unit of time."""
+    """The peer's solver: the classical rule, with so many steps in each unit of time.
+
+    It returns the first two of five states. The compiler drops those that a model does not use.
+    """
+    h = 1 / steps
 
     @compiled
     def solve(y, p, units):
-        out, k, trial = np.empty((units + 1, len(y))), np.zeros((5, len(y))), y.copy()
-        out[0] = y
+        out = np.empty((units + 1, 2))
+        out[0] = y[:2]
         for unit in range(units):
             for _ in range(steps):
-                for stage, reach in enumerate((0.0, 0.5, 0.5, 1.0)):
-                    for i in range(len(y)):
-                        trial[i] = y[i] + reach / steps * k[stage, i]
-                    slopes(trial, p, k, stage + 1)
-                for i in range(len(y)):
-                    y[i] += (k[1, i] + 2 * (k[2, i] + k[3, i]) + k[4, i]) / (6 * steps)
-            out[unit + 1] = y
+                k1 = slopes(y, p)
+                k2 = slopes(along(y, h / 2, k1), p)
+                k3 = slopes(along(y, h / 2, k2), p)
+                k4 = slopes(along(y, h, k3), p)
+                y = along(along(along(along(y, h / 6, k1), h / 3, k2), h / 3, k3), h / 6, k4)
+            out[unit + 1] = y[:2]
         return out
 
     return solve
 
 
 @compiled
-def predation_slopes(y, p, k, row):
-    k[row, 0], k[row, 1] = (p[0] - p[1] * y[1]) * y[0], (p[3] * y[0] - p[2]) * y[1]
+def predation_slopes(y, p):
+    return (p[0] - p[1] * y[1]) * y[0], (p[3] * y[0] - p[2]) * y[1], 0.0, 0.0, 0.0
 
 
 @compiled
-def goodwin_slopes(x, p, k, row):
-    k[row, 0] = p[0] / (1 + p[1] * x[-1] ** 10) - p[2] * x[0]
-    for i in range(1, len(x)):
-        k[row, i] = p[2 + i] * x[i - 1] - p[2] * x[i]
+def slopes_3(x, p):
+    first = p[0] / (1 + p[1] * x[2] ** 10) - p[2] * x[0]
+    return first, p[3] * x[0] - p[2] * x[1], p[4] * x[1] - p[2] * x[2], 0.0, 0.0
 
 
-solve_predation, solve_goodwin = runge_kutta(predation_slopes, 20), runge_kutta(goodwin_slopes, 10)
+@compiled
+def slopes_5(x, p):
+    first, second = p[0] / (1 + p[1] * x[4] ** 10) - p[2] * x[0], p[3] * x[0] - p[2] * x[1]
+    third, fourth = p[4] * x[1] - p[2] * x[2], p[5] * x[2] - p[2] * x[3]
+    return first, second, third, fourth, p[6] * x[3] - p[2] * x[4]
+
+
+solve_predation = runge_kutta(predation_slopes, 20)
+solve_3, solve_5 = runge_kutta(slopes_3, 10), runge_kutta(slopes_5, 10)
 LOGS, SEEN = np.log(np.column_stack([HARE, LYNX])), np.column_stack([X1, X2])
 
 
 @compiled
 def predation_likelihood(p):
-    z = (LOGS - np.log(solve_predation(p[4:6].copy(), p, 20))) / p[6:]
+    z = (LOGS - np.log(solve_predation((p[4], p[5], 0.0, 0.0, 0.0), p, 20))) / p[6:]
     value = -np.sum(0.5 * z * z + np.log(p[6:] * np.sqrt(2 * np.pi)) + LOGS)
     return value if np.isfinite(value) else -1e300
 
 
 @compiled
 def goodwin_likelihood(p):
-    z = (SEEN - solve_goodwin(np.zeros(len(p) - 2), p, 80)[41:, :2]) / 0.1
+    rest = (0.0, 0.0, 0.0, 0.0, 0.0)
+    z = (SEEN - (solve_3(rest, p, 80) if len(p) == 5 else solve_5(rest, p, 80))[41:]) / 0.1
     value = -np.sum(0.5 * z * z + np.log(0.1 * np.sqrt(2 * np.pi)))
     return value if np.isfinite(value) else -1e300
 

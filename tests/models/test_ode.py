@@ -1,8 +1,9 @@
 import math
 import pickle
-from functools import cache
+import sys
+from functools import cache, partial
+from types import FunctionType, ModuleType, SimpleNamespace
 
-import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +13,7 @@ from scipy import integrate, linalg, stats
 from gpevidence import GP, Parameter, compare
 from gpevidence.checks import NumericalError
 from gpevidence.models import ODE
+from gpevidence.models.ode.tuples import returning_tuples
 from tests.support import numerical_gradient, reference_data
 
 T = np.linspace(0.5, 6, 12)
@@ -86,19 +88,47 @@ def test_reference_likelihoods():
         assert fit.log_likelihood == pytest.approx(expected, abs=error)
 
 
-@pytest.mark.parametrize(("name", "expected"), [("lynx_hare", -145.509), (3, 45.921), (5, 12.954)])
-@pytest.mark.parametrize("method", ["auto", "thermodynamic", "stepping-stone"])
-def test_reference_evidences(name, expected, method, monkeypatch):
-    if method != "auto":  # a smaller pilot run, which would take most of the time
-        monkeypatch.setattr("gpevidence.models.ode.model._ODEIntegrand.fewest_draws", 256)
-    z = reference(name).evidence(method, **({} if method == "auto" else {"length": 400}))
+@cache
+def by_default(name):
+    """The evidence, and the default fit that it starts from."""
+    fits, fit = [], ODE.fit
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ODE, "fit", lambda *args, **kw: fits.append(fit(*args, **kw)) or fits[-1])
+        return reference(name).evidence(), fits[0]
+
+
+EVIDENCES = pytest.mark.parametrize(
+    ("name", "expected"), [("lynx_hare", -145.509), (3, 45.921), (5, 12.954)]
+)
+
+
+@EVIDENCES
+def test_reference_evidences(name, expected):
+    z = by_default(name)[0]
     assert abs(z.log_evidence - expected) < 3 * z.error + 0.004
-    assert (z.reliable and z.error < 0.05) if method == "auto" else z.error < 0.4
+    assert z.reliable
+    assert z.error < 0.05
+
+
+@EVIDENCES
+@pytest.mark.parametrize("method", ["thermodynamic", "stepping-stone"])
+def test_reference_evidences_by_tempering(name, expected, method, monkeypatch):
+    """The search for peaks is that of the default, so it is cut short by hints from that run."""
+    layout, draws = reference(name)._layout, by_default(name)[0].draws
+    hints = np.tile(layout.start, (4, 1))
+    for key, values in draws.items():
+        hints[:, layout[key].where] = values[0, :4].reshape(4, -1)
+    brief = {"survey_draws": 64, "survey_climbs": 2, "fewest_draws": 256}
+    for key, value in (brief | {"hints": lambda self, rng: hints}).items():
+        monkeypatch.setattr(f"gpevidence.models.ode.model._ODEIntegrand.{key}", value)
+    z = reference(name).evidence(method, length=400)
+    assert abs(z.log_evidence - expected) < 3 * z.error + 0.004
+    assert z.error < 0.4
 
 
 @pytest.mark.parametrize(("g", "alpha"), [(3, 0.504), (5, 1.065)])
 def test_fit_finds_goodwins_highest_peak(g, alpha):
-    fit = reference(g).fit(seed=g)
+    fit = by_default(g)[1]
     assert fit.converged
     assert fit.parameters["alpha"] == pytest.approx(alpha, abs=0.003)
     assert 0 < fit.standard_errors["alpha"] < 0.01
@@ -221,12 +251,64 @@ def test_a_short_pulse(rate):
     initial = {"x": fixed(0.0), "gone": fixed(0.0)}
     model = ODE(T, {"x": Y}, dosed, {"rate": rate}, initial, t0=0, breaks=[2, 2.01])
     assert sum(model.condition().trajectory([1, 5]).values()) == pytest.approx([0, 1], abs=1e-5)
-    # One that lasts until an observation needs no breaks.
     model = ODE([1, 2.005], {"x": [0, 1]}, dosed, {"rate": rate}, initial, t0=0)
     assert sum(model.condition().trajectory().values()) == pytest.approx([0, 0.5], abs=1e-5)
 
 
-def test_the_function_is_frozen_and_travels_to_workers():
+def daily(t, y, rate, lag):
+    return [100.0 * ((t - lag) % 24 < 0.25) - rate * y[0]]
+
+
+@pytest.mark.parametrize("rhs", [daily, partial(daily)], ids=["compiled", "python"])
+@pytest.mark.parametrize("lag", [fixed(3.0), Parameter(9.0, bounds=(1, 11))], ids=["still", "free"])
+def test_pulses_are_found_without_breaks(rhs, lag):
+    t = np.array([12.0, 36, 60, 130])
+    ages = t[:, None] - (np.arange(0, 130, 24) + 3.25)
+    exact = (2000 * -np.expm1(-0.0125) * np.exp(-0.05 * ages) * (ages > 0)).sum(axis=1)
+    model = ODE(t[:3], exact[:3], rhs, {"rate": 0.05, "lag": lag}, {"x": fixed(0.0)}, t0=0)
+    assert model.condition({"lag": 3.0}).trajectory(t)["x"] == pytest.approx(exact, rel=2e-5)
+
+
+def test_a_smooth_pulse_is_found():
+    model = decay_model(lambda t, y, rate: [np.exp(-(((t - 4.2) / 1e-3) ** 2)) * 1e3])
+    assert model.condition().trajectory([6])["x"] == pytest.approx(3 + np.pi**0.5, rel=1e-5)
+
+
+@pytest.mark.parametrize(("breaks", "error"), [([], 1e-5), ([1, 2], 1e-12)])
+def test_jumps_are_crossed_accurately(breaks, error):
+    model = decay_model(lambda t, y, rate: [1.0 * (1 < t < 2)], breaks=breaks)
+    assert model.condition().trajectory([1.5, 3])["x"] == pytest.approx([3.5, 4], rel=error)
+
+
+def test_settings_in_objects_and_modules_are_frozen(monkeypatch):
+    module = ModuleType("settings")
+    monkeypatch.setitem(sys.modules, "settings", module)
+    for settings in (SimpleNamespace(), module):
+
+        def rhs(t, y, rate):
+            return [settings.inflow * (t > 1)]  # noqa: B023
+
+        models = []
+        for settings.inflow in (1.0, 2.0):
+            models.append(decay_model(rhs))
+        ends = [model.condition().trajectory([2])["x"][0] for model in models]
+        assert ends == pytest.approx([4, 5], rel=1e-5)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_lists_become_tuples_only_if_the_source_is_unchanged(edited, tmp_path):
+    last = 9 + edited
+    source = f"def rhs(t, y, *, rate): return np.array([-rate * y[0]]) if t < {last} else [0]"
+    (path := tmp_path / "rhs.py").write_text(source.replace("-rate", "rate") if edited else source)
+    exec(compile(source, str(path), "exec"), scope := {"np": np})
+    quick = FunctionType(returning_tuples(scope["rhs"].__code__), scope)(0, [2], rate=3)
+    assert (list(quick), isinstance(quick, tuple)) == ([-6], not edited)
+    fit = pickle.loads(pickle.dumps(decay_model(scope["rhs"]))).condition({"rate": 0.4})
+    assert fit.log_likelihood == pytest.approx(decay_likelihood(0.4), abs=1e-3)
+    assert edited or "SciPy" not in str(fit)
+
+
+def test_the_function_is_frozen_and_pickled_by_value():
     factor = np.ones(1)
 
     def scaled(x):
@@ -241,7 +323,6 @@ def test_the_function_is_frozen_and_travels_to_workers():
     assert "SciPy" not in str(fit)
     assert fit.log_likelihood == pytest.approx(decay_likelihood(0.4), abs=1e-3)
     assert decay_model(rhs).condition({"rate": 0.2}).log_likelihood == fit.log_likelihood
-    assert joblib.Parallel(2)([joblib.delayed(model.energy)()]) == [model.energy()]
 
 
 def test_every_form_of_y_gives_one_likelihood():
@@ -283,6 +364,7 @@ def test_a_late_mistake_in_the_function_surfaces():
     ("options", "message"),
     [
         ({"rhs": lambda y, rate: y}, "must take the time"),
+        ({"rhs": lambda y, t, rate: y}, "the time comes first"),
         ({"rhs": lambda t, y, rate: [1, 2]}, "returned 2 values"),
         ({"rhs": lambda t, y, rate: None}, "returned None"),
         ({"y": {"z": Y}}, "not among the states"),

@@ -50,5 +50,5 @@ class ODEFit(Fit):
         elif (shift := abs(likelihood.batch(values, 100)[0] - self.log_likelihood)) > _NOTICEABLE:
             yield (
                 f"Integration error moves the log likelihood by about {shift:.2g}. Build the model "
-                "with a smaller tolerance."
+                "with a smaller tolerance, or with breaks where rhs jumps."
             )

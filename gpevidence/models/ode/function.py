@@ -1,19 +1,23 @@
 """The user's right-hand side: frozen as it was when the model was built, and checked."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from inspect import signature
-from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple
+from types import CellType, FunctionType, ModuleType
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpevidence.checks import Array, as_numbers, read_only
+from gpevidence.model.table import counted
+from gpevidence.models.ode.tuples import nested, returning_tuples
 
 # How `math` words the errors to which NumPy and Numba answer NaN.
 _DOMAIN_ERRORS = ("math domain error", "expected a nonnegative input", "expected a positive input")
+_TIME = ("t", "time")
 
 
 class Argument(NamedTuple):
@@ -30,12 +34,11 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda function: funct
     and each is passed through `finish`."""
     done: dict[int, Any] = {}
 
-    def copy(value: Any) -> Any:
-        if isinstance(value, np.ndarray | list | dict):
-            with suppress(TypeError):  # it holds something that cannot be copied
-                return deepcopy(value)
+    def copy(value: Any, names: Sequence[str] = ()) -> Any:
+        if isinstance(value, ModuleType):
+            return _settings(value, names)
         if not isinstance(value, FunctionType) or value.__module__ != function.__module__:
-            return value
+            return _snapshot(value)
         if id(value) not in done:
             scope: dict[str, Any] = {"__name__": value.__module__}
             cells = tuple(CellType() for _ in value.__closure__ or ())
@@ -43,21 +46,33 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda function: funct
             twin.__defaults__ = value.__defaults__ and tuple(map(copy, value.__defaults__))
             twin.__kwdefaults__ = copy(value.__kwdefaults__)
             done[id(value)] = finish(twin)
-            for name in _names(value.__code__):
+            names = [name for code in nested(value.__code__) for name in code.co_names]
+            for name in names:
                 if name in value.__globals__:
-                    scope[name] = copy(value.__globals__[name])
+                    scope[name] = copy(value.__globals__[name], names)
             for cell, old in zip(cells, value.__closure__ or (), strict=True):
-                cell.cell_contents = copy(old.cell_contents)
+                cell.cell_contents = copy(old.cell_contents, names)
         return done[id(value)]
 
     return copy(function)
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+def _snapshot(value: Any) -> Any:
+    with suppress(Exception):  # it holds something that cannot be copied
+        return deepcopy(value)
+    return value
+
+
+def _settings(module: ModuleType, names: Sequence[str]) -> ModuleType:
+    """A stand-in for a module of settings, with a copy of those among `names`."""
+    held = vars(module)
+    used = [name for name in names if name in held and not callable(held[name])]
+    if not used or module.__name__.partition(".")[0] in ("math", "numpy", "scipy"):
+        return module
+    twin = ModuleType(f"copy of {module.__name__}")
+    vars(twin).update({name: _snapshot(held[name]) for name in used})
+    vars(twin)["__getattr__"] = partial(getattr, module)
+    return twin
 
 
 class RightHandSide:
@@ -73,7 +88,16 @@ class RightHandSide:
             raise TypeError(
                 f"rhs must take the time, the states, and then the parameters {names}: {error}."
             ) from None
+        first, second, *_ = *signature(function).parameters, "", ""
+        if first not in _TIME and second in _TIME:
+            raise TypeError(
+                f"rhs takes ({first}, {second}, ...), but the time comes first and the states "
+                "second. Swap them."
+            )
         self.function, self.states, self.arguments = rebuilt(function), states, tuple(arguments)
+        # Now, since a pickled function forgets where its source is.
+        plain = isinstance(function, FunctionType)
+        self.quick_code = returning_tuples(function.__code__) if plain else None
 
     def bound(self, values: Array) -> Callable[[float, Array], Array]:
         """The derivatives at these values, by Python. They are NaN where its arithmetic fails."""
@@ -95,25 +119,33 @@ class RightHandSide:
 
         return lambda t, y: self._checked(derivatives(t, y), t)
 
+    def reads_time(self, values: Array, y: Array) -> bool:
+        """It does not if it can do without a number for it."""
+        try:
+            self.bound(values)(cast(float, object()), y)
+        except Exception:
+            return True
+        return False
+
     def _checked(self, result: Any, t: float) -> Array:
         if result is None:
             raise TypeError(f"rhs returned None at t={t}. Return the derivatives of {self.states}.")
         array = as_numbers(result, "What rhs returns")
         if array.size != len(self.states):
             raise ValueError(
-                f"rhs returned {array.size} values at t={t}. Return one derivative for each of "
-                f"{self.states}."
+                f"rhs returned {counted(array.size, 'value')} at t={t}. Return one derivative for "
+                f"each of {self.states}."
             )
         return array.ravel()
 
     def pickled(self) -> bytes:
         """By value, which also serves lambdas and the functions of a notebook."""
-        from numba import cloudpickle
+        import cloudpickle  # type: ignore[import-untyped]
 
-        return cloudpickle.dumps((self.function, self.states, self.arguments))
+        return cloudpickle.dumps(vars(self))
 
     def __getstate__(self) -> bytes:
         return self.pickled()
 
     def __setstate__(self, state: bytes) -> None:
-        self.function, self.states, self.arguments = pickle.loads(state)
+        vars(self).update(pickle.loads(state))

@@ -11,11 +11,13 @@ from gpevidence.models.ode.status import BLOWN_UP, SOLVED, STALLED
 
 
 class Limits(NamedTuple):
-    """On a step's relative and absolute errors, and on the steps between two outputs."""
+    """On a step's relative and absolute errors, on the steps between two outputs, and on
+    their length."""
 
     rtol: float
     atol: Array
     steps: int
+    longest: float
 
 
 def integrate(
@@ -45,6 +47,7 @@ def _lsoda(function: Any, y: Array, times: Array, band: int | None, limits: Limi
 
     warnings.simplefilter("error", ODEintWarning)
     options = {"rtol": limits.rtol, "atol": limits.atol, "mxstep": limits.steps}
+    options["hmax"] = limits.longest if limits.longest < np.inf else 0
     try:
         return odeint(function, y, times, ml=band, mu=band, tcrit=times[1:], tfirst=True, **options)
     except ODEintWarning as failure:
@@ -58,7 +61,7 @@ def _bdf(function: Any, y: Array, times: Array, limits: Limits) -> Array | None:
     warnings.simplefilter("ignore")
     found, left = [y], limits.steps + 20 * len(times)
     for start, end in pairwise(times):
-        solver = BDF(function, start, found[-1], end, rtol=limits.rtol, atol=limits.atol)
+        solver = BDF(function, start, found[-1], end, limits.longest, limits.rtol, limits.atol)
         while solver.status == "running" and left:
             try:
                 solver.step()

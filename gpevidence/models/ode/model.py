@@ -21,6 +21,7 @@ from gpevidence.model import (
     Prediction,
     Rung,
 )
+from gpevidence.model.table import counted
 from gpevidence.models.ode.fit import ODEFit
 from gpevidence.models.ode.function import Argument, RightHandSide
 from gpevidence.models.ode.likelihood import ODELikelihood
@@ -52,7 +53,7 @@ class ODE(Model[ODEFit]):
         noise: A variance that all states share, or a dict by state. By default each has its own.
         distribution: Of the noise: "normal", or "lognormal", where it is added to the logs.
         observed: The states in the columns of an array, or the columns of a frame to use.
-        breaks: Times at which rhs jumps, so that no step passes over a short pulse.
+        breaks: Times at which rhs jumps. They are needed only for the very briefest of pulses.
         tolerance: The most relative error in a step. Precise observations tighten it.
         max_steps: A solution that needs more steps than this has stalled.
     """
@@ -112,7 +113,7 @@ class ODE(Model[ODEFit]):
         jumps = as_times(breaks, "breaks") if np.size(breaks) else np.zeros(0)
         solver = Solver(
             RightHandSide(rhs, states, arguments),
-            layout.start,
+            layout.draw_starts(4, np.random.default_rng(0)),
             np.array([layout[each.name].where.start for each in firsts]),
             data.sizes(len(states)),
             self.t0,
@@ -178,10 +179,11 @@ class ODE(Model[ODEFit]):
         return "the solution blows up, or rhs is not finite"
 
     def _title(self) -> str:
-        count, noise = len(self.states), self.distribution.replace("log", "log-")
+        values = counted(len(self._data.values), "value")
+        noise = self.distribution.replace("log", "log-")
         return (
-            f"ODE model of {', '.join(self.observed)} ({len(self._data.values):,} values): "
-            f"{count} state{'s' * (count > 1)}, {noise} noise"
+            f"ODE model of {', '.join(self.observed)} ({values}): "
+            f"{counted(len(self.states), 'state')}, {noise} noise"
         )
 
 

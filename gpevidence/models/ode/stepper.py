@@ -8,12 +8,13 @@ such copies are smooth in the values, which those between separate solutions are
 from typing import Any
 
 import numpy as np
-from numba import njit, types
-from numba.core.cgutils import ir
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
 from numba.extending import intrinsic
 
 from gpevidence.checks import Array
 from gpevidence.models.ode.status import BLOWN_UP, FLOOR, RAISED, SOLVED, STALLED, STIFF
+from gpevidence.numerics.compiled import compiled
 
 _NODES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 _WEIGHTS = np.array(
@@ -54,17 +55,12 @@ def _call(context: Any, address: Any, t: Any, y: Any, values: Any, out: Any) -> 
 
 
 call: Any = intrinsic(_call)
+# Sums keep their order, or a short step would be lost in the time that it is added to.
+_compiled = compiled(fastmath={"contract"})
 
 
-def _cached(function: Any) -> Any:
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # nowhere to write a cache
-        return njit(**options)(function)
-
-
-def _derivatives(address: int, values: Array, t: float, y: Array) -> Array:
+@_compiled
+def derivatives(address: int, values: Array, t: float, y: Array) -> Array:
     """Of all the copies, for SciPy."""
     size, out, own = len(y) // len(values), np.empty(len(y)), y.copy()
     for copy in range(len(values)):
@@ -74,6 +70,18 @@ def _derivatives(address: int, values: Array, t: float, y: Array) -> Array:
     return out
 
 
+@_compiled
+def sweep(address: int, values: Array, times: Array, y: Array) -> Array:
+    """The derivatives at many times. They are 0 where the function raises an error."""
+    out, own = np.zeros((len(times), len(y))), y.copy()
+    for row, t in enumerate(times):
+        for i in range(len(y)):
+            own[i] = y[i]
+        call(address, t, own.ctypes.data, values.ctypes.data, out.ctypes.data + 8 * row * len(y))
+    return out
+
+
+@_compiled
 def _solve(
     address: int,
     values: Array,
@@ -83,6 +91,7 @@ def _solve(
     tolerance: float,
     ceilings: Array,
     max_steps: int,
+    longest: float,
     out: Array,
 ) -> int:
     """`values` has a row for each copy. Their states lie end to end in `initial` and `out`."""
@@ -101,13 +110,15 @@ def _solve(
             steps += 1
             if steps > max_steps:
                 return STALLED
+            wanted = min(wanted, longest)
             last = t + 1.02 * wanted >= stop
             h = stop - t if last else wanted
             for stage in range(first, 7):
                 for i in range(total):
                     slope = 0.0
-                    for j in range(stage):
-                        slope += _WEIGHTS[stage, j] * k[j, i]
+                    for j in range(6):  # of a fixed length, so that it is unrolled
+                        if j < stage:
+                            slope += _WEIGHTS[stage, j] * k[j, i]
                     sixth[i] = trial[i]
                     trial[i] = scratch[i] = y[i] + h * slope  # the function may write on scratch
                 when, at_stage = t0 + (t + _NODES[stage] * h), at_k + 8 * stage * total
@@ -155,7 +166,8 @@ def _solve(
     return SOLVED
 
 
-def _solve_all(
+@_compiled
+def solve_all(
     address: int,
     values: Array,
     initial: Array,
@@ -164,11 +176,12 @@ def _solve_all(
     tolerances: Array,
     ceilings: Array,
     max_steps: int,
+    longest: float,
     out: Array,
     statuses: Array,
 ) -> None:
     for row in range(len(values)):
-        statuses[row] = solve(
+        statuses[row] = _solve(
             address,
             values[row],
             initial[row],
@@ -177,8 +190,6 @@ def _solve_all(
             tolerances[row],
             ceilings,
             max_steps,
+            longest,
             out[row],
         )
-
-
-derivatives, solve, solve_all = map(_cached, (_derivatives, _solve, _solve_all))
