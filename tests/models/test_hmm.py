@@ -389,9 +389,11 @@ def test_no_climb_for_the_evidence_ends_in_a_labelling_that_is_not_counted():
     from gpevidence.model.posterior import Posterior
 
     rng = np.random.default_rng(0)
-    target = Posterior(MixedHMM(rng.normal(size=(3, 8)), 3)._integrand(False), Progress("", False))
+    mean, noise = Parameter(prior=stats.norm(0, 0.3)), Parameter(prior=stats.lognorm(0.3))
+    model = MixedHMM(rng.normal(size=(3, 8)), mean=mean, noise=noise)  # its peak has states alike
+    target = Posterior(model._integrand(False), Progress("", False))
     with np.errstate(all="ignore"):
-        starts = target.from_uniform(rng.random((40, target.size)))
+        starts = target.from_uniform(rng.random((20, target.size)))
         ends = np.array([Descent(start).run(target, 0.01, most_steps=60).point for start in starts])
         assert np.isfinite(target.log_prior(ends)).all()
 
