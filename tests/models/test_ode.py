@@ -12,6 +12,7 @@ from scipy import integrate, linalg, stats
 
 from gpevidence import GP, Parameter, compare
 from gpevidence.checks import NumericalError
+from gpevidence.inference import tempering
 from gpevidence.models import ODE
 from gpevidence.models.ode.tuples import returning_tuples
 from tests.support import numerical_gradient, reference_data
@@ -111,19 +112,25 @@ def test_reference_evidences(name, expected):
 
 
 @EVIDENCES
-@pytest.mark.parametrize("method", ["thermodynamic", "stepping-stone"])
-def test_reference_evidences_by_tempering(name, expected, method, monkeypatch):
-    """The search for peaks is that of the default, so it is cut short by hints from that run."""
-    layout, draws = reference(name)._layout, by_default(name)[0].draws
+def test_reference_evidences_by_tempering(name, expected, monkeypatch):
+    """To save time, the peaks come from the default's draws, and both methods read one run."""
+    layout, runs, temper = reference(name)._layout, [], tempering.temper
     hints = np.tile(layout.start, (4, 1))
-    for key, values in draws.items():
+    for key, values in by_default(name)[0].draws.items():
         hints[:, layout[key].where] = values[0, :4].reshape(4, -1)
+
+    def temper_once(*arguments):
+        runs.append(runs[0] if runs else temper(*arguments))
+        return runs[0]
+
     brief = {"survey_draws": 64, "survey_climbs": 2, "fewest_draws": 256}
     for key, value in (brief | {"hints": lambda self, rng: hints}).items():
         monkeypatch.setattr(f"gpevidence.models.ode.model._ODEIntegrand.{key}", value)
-    z = reference(name).evidence(method, length=400)
-    assert abs(z.log_evidence - expected) < 3 * z.error + 0.004
-    assert z.error < 0.4
+    monkeypatch.setattr(tempering, "temper", temper_once)
+    for method in ("thermodynamic", "stepping-stone"):
+        z = reference(name).evidence(method, length=400)
+        assert abs(z.log_evidence - expected) < 3 * z.error + 0.004
+        assert z.error < 0.4
 
 
 @pytest.mark.parametrize(("g", "alpha"), [(3, 0.504), (5, 1.065)])
