@@ -9,6 +9,7 @@ from gpevidence.gp.experts import Experts, ExpertsFit
 from gpevidence.kernels import check_kernel
 from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profile, compare
 from gpevidence.parameters import Parameter
+from gpevidence.solvers import Inducing, Vecchia
 from gpevidence.traces import TraceComparison, compare_traces
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ __all__ = [
     "Fit",
     "GPFit",
     "GPRegressor",
+    "Inducing",
     "LinearMean",
     "Mean",
     "Model",
@@ -41,6 +43,7 @@ __all__ = [
     "SparseBayesRegressor",
     "TooLargeError",
     "TraceComparison",
+    "Vecchia",
     "check_kernel",
     "compare",
     "compare_traces",

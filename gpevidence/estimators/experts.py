@@ -8,6 +8,7 @@ from gpevidence.checks import Array
 from gpevidence.estimators.base import Regressor
 from gpevidence.gp.experts import Experts
 from gpevidence.gp.means import MeanOption
+from gpevidence.solvers import SolverOption
 
 
 class ExpertsRegressor(Regressor):
@@ -25,7 +26,7 @@ class ExpertsRegressor(Regressor):
         *,
         gate: str = "softmax",
         mean: MeanOption = "constant",
-        solver: str = "auto",
+        solver: SolverOption = "auto",
         copies: str = "auto",
         starts: int | None = None,
         random_state: Any = 0,

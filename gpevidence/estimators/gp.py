@@ -13,6 +13,7 @@ from gpevidence.gp import GP, GPFit, Noise
 from gpevidence.gp.means import MeanOption
 from gpevidence.kernels import Kernel
 from gpevidence.parameters import Value
+from gpevidence.solvers import SolverOption
 from gpevidence.warps.chain import WarpOption
 
 
@@ -35,7 +36,7 @@ class GPRegressor(MultiOutputMixin, Regressor):
         noise: Value | Noise = None,
         mean: MeanOption = "constant",
         warp: WarpOption = None,
-        solver: str = "auto",
+        solver: SolverOption = "auto",
         copies: str = "auto",
         reml: bool = False,
         missing: str = "raise",

@@ -19,15 +19,15 @@ from gpevidence.kernels import Kernel, White
 from gpevidence.model import Distribution, Energy, Fit, Prediction
 from gpevidence.model.prediction import finite
 from gpevidence.numerics.linalg import matmul, root_of_inverse
-from gpevidence.solvers import Factor, Linearisable
+from gpevidence.solvers import Factor, Linearisable, Prepared
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
 
 # Rows³ × parameters, up to which standard errors come from the exact Hessian in about a second.
 _CHEAP_HESSIAN = 2e10
-# What one state of one row costs a Kalman filter, in the same units.
-_ROW_OF_A_FILTER = 1e4
+# In the same units, what one state of one row costs a Kalman filter, and a row an approximation.
+_ROW_OF_A_FILTER, _ROW_APPROXIMATED = 1e4, 1e6
 
 
 class GPFit(Fit):
@@ -35,6 +35,8 @@ class GPFit(Fit):
 
     Attributes:
         kernel: The kernel, with this fit's values in it.
+        solver, kind: The name of the solver that gave its likelihood and predictions, and whether
+            that likelihood is "exact", "approximate", a "bound" or "restricted".
         jitter: The share of the kernel's diagonal that was added to factorise it; usually 0.
     """
 
@@ -60,6 +62,10 @@ class GPFit(Fit):
         values = likelihood.with_mean(values, solution)
         super().__init__(model, values, solution.log_likelihood(), search)
         self.kernel, self.jitter = structure.kernel_at(values), solution.factor.jitter
+        self._solver = (
+            structure.solver if structure.solver.kind == "exact" else solution.factor.solver
+        )
+        self.solver, self.kind = self._solver.name, model._kind_with(self._solver)
         self._transform = None if solution.warped is None else solution.warped.transform
         self._predictor = solution.factor.predict(self._targets)
         self._mean_root = self._root_of_mean_covariance(likelihood, drawn)
@@ -244,10 +250,17 @@ class GPFit(Fit):
 
     @cached_property
     def _profile(self) -> MarginalLikelihood[Linearisable]:
-        model = self.model
         return MarginalLikelihood(
-            model._structure, self._rows, model._prepared.trial, solve_mean=True
+            self.model._structure, self._rows, self._near.trial, solve_mean=True
         )
+
+    @cached_property
+    def _near(self) -> Prepared:
+        return self.model._prepared.near(self.kernel, self._solution.noise)
+
+    @property
+    def _likelihood(self) -> MarginalLikelihood[Factor]:
+        return MarginalLikelihood(self.model._structure, self._rows, self._near.factor)
 
     @cached_property
     def _energy(self) -> Energy:
@@ -257,6 +270,7 @@ class GPFit(Fit):
     def _hessian_is_cheap(self) -> bool:
         rows, solver = len(self._rows.y), self.model._structure.solver
         work = _ROW_OF_A_FILTER * rows * self.kernel.state_size() if solver.linear else rows**3
+        work = work if solver.kind == "exact" else _ROW_APPROXIMATED * rows
         return work * len(self._energy.searched) <= _CHEAP_HESSIAN
 
     @cached_property
@@ -281,11 +295,25 @@ class GPFit(Fit):
         fitted = fitted if self._transform is None else self._transform.inverse(fitted)
         return float(np.abs(fitted - exact.y).max())
 
+    def _title(self) -> str:
+        return self.model._title(self._solver)
+
+    def _solver_notes(self) -> Iterator[str]:
+        yield from self._solution.factor.notes()
+        if self._search and self._solver.kind == "exact" != self.model._structure.solver.kind:
+            gap = (self._search.best.energy - self.energy) / len(self._rows.y)
+            yield (
+                f"The parameters were learnt on Vecchia's approximation, whose log likelihood is "
+                f"{abs(gap):.2g} nats a row {'lower' if gap > 0 else 'higher'}. "
+                "The likelihood above and the predictions are exact."
+            )
+
     def _notes(self) -> Iterator[str]:
         yield f"Kernel: {self.model._binding.formula}."
         if warps := self.model._structure.warps:
             yield f"Warp: {warps}, rescaled to y's mean and spread. The likelihood is of y itself."
         yield from super()._notes()
+        yield from self._solver_notes()
         if self.model._mean_fits_alone:
             why = "exactly" if self._trend.has_spare_rows else "as they are so few"
             yield f"The mean alone fits the rows {why}, so they cannot tell the other parameters."

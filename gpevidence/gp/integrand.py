@@ -12,7 +12,6 @@ from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.plan import is_plain
 from gpevidence.model import Distribution, Integrand, LogLikelihood
 from gpevidence.parameters.defaults import level_prior
-from gpevidence.solvers import choose_solver
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
@@ -24,6 +23,7 @@ class GPIntegrand(Integrand):
     # Each call is a factorisation, and the fit's own search knows where to look.
     survey_draws, survey_climbs, fewest_draws = 64, 8, 512
     chunk = 32
+    _best: GPFit | None = None
 
     def __init__(self, model: "GP", widen: bool) -> None:
         if model._structure.restricted:
@@ -32,10 +32,12 @@ class GPIntegrand(Integrand):
             )
         rows, self._model = model._data.rows, model
         self._mean_prior = level_prior(rows.y, widen)
-        kernel = model._binding.kernel
-        solver = choose_solver(model._solver_name, rows.X, kernel, many_calls=True)
+        solver = model._evidence_solver
         self._structure = structure = model._structure._replace(solver=solver).centred()
         prepared = solver.prepare(rows.X, structure.kernel_at(model._layout.start))
+        if solver.kind != "exact":  # frozen as it suits the best fit, whatever the seed
+            best = model._with(solver).fit(progress=False)
+            prepared, self._best = best._near, best
         likelihood = partial(
             MarginalLikelihood, structure, rows, solve_mean=True, mean_prior=self._mean_prior
         )
@@ -47,6 +49,8 @@ class GPIntegrand(Integrand):
         self._ranking = Ranking(structure.functions, self._exact.raw, self.rows)
         cost = 1e3 * self.rows if solver.linear else self.rows**2.5
         self.max_calls = int(np.clip(4e11 / cost, 20_000, 400_000))
+        if solver.kind != "exact":
+            self.max_calls = int(np.clip(4e7 / self.rows, 2000, 20_000))
         if structure.functions or not is_plain(model._binding):
             self.survey_draws, self.survey_climbs = 256, 16
 
@@ -90,7 +94,7 @@ class GPIntegrand(Integrand):
 
     def hints(self, rng: np.random.Generator) -> Array:
         starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)
-        fit = self._model.fit(seed=rng, progress=False)
+        fit = self._best or self._model.fit(seed=rng, progress=False)
         self.own_calls += fit._search.evaluations if fit._search else 1
         return np.vstack([*exchanged(self._structure.functions, fit._values), starts])
 

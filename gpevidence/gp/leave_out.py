@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpevidence.checks import Array
+from gpevidence.checks import Array, require_memory
 from gpevidence.gp.observations import Observations
 from gpevidence.model import Distribution, Prediction
 from gpevidence.numerics.linalg import matmul
@@ -96,4 +96,6 @@ def _blocks_of_inverse(factor: Factor, codes: Array) -> Iterator[tuple[Array, Ar
 
     each = columns()
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        yield rows, np.array([next(each)[rows] for _ in rows])
+        require_memory(len(rows), 6, "Leaving out a group")
+        block = factor.inverse_block(rows)
+        yield rows, np.array([next(each)[rows] for _ in rows]) if block is None else block

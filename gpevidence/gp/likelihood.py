@@ -6,11 +6,12 @@ It is written once, above the solver seam.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpevidence.checks import Array, NumericalError
+from gpevidence.checks import Array, NumericalError, is_repeated, repeated
 from gpevidence.checks.regressors import Regressors
 from gpevidence.checks.table import Table
 from gpevidence.gp.functions import Function
@@ -22,7 +23,7 @@ from gpevidence.kernels.binding import KernelMap
 from gpevidence.model import LogLikelihood
 from gpevidence.numerics.linalg import matmul, root_of_inverse, solve_positive
 from gpevidence.parameters import Layout
-from gpevidence.solvers import Linearisable, Solver
+from gpevidence.solvers import Linearisable, Moves, Solver
 from gpevidence.warps.chain import Chain, Warped
 
 _MOST_CANCELLATION = 1e3
@@ -217,46 +218,51 @@ class MarginalLikelihood(Generic[F]):
         stretch: Array,
         curvature: bool,
     ) -> tuple[Array, Array | None]:
-        """The gradient, and the average information ½ VᵀK⁻¹V, where Vᵢ = ∂K/∂θᵢ·α."""
-        structure, factor, rows = self.structure, solution.factor, self.rows
-        selection, noise, root = structure.kernel_at.selection, structure.noise, math.sqrt(scale)
+        """The gradient, and the average information."""
+        structure, rows, root = self.structure, self.rows, math.sqrt(scale)
         mixture = solution.mixture / root
         if (self._prior is not None or structure.restricted) and len(solution.correction):
             spread = solution.root()  # the mean's uncertainty pulls as more residuals would
             mixture = np.column_stack([mixture, np.vstack([0 * spread[0], spread])])
-        pulled = factor.pullback(solution.columns, mixture, directions=curvature)
-        gradient = pulled.kernel @ selection
-        gradient[noise.entries] += np.add.reduce(noise.spread(pulled.noise / rows.weights, rows.X))
+        own, noises = np.zeros(len(values)), list(self._noise_slopes)
         if structure.shared:
-            gradient[noise.entries] += 0.5 * (len(rows.y) - self._count) / values[noise.entries]
+            entries = structure.noise.entries
+            own[entries] = 0.5 * (len(rows.y) - self._count) / values[entries]
 
         # Each of these values lowers the residual along a direction.
         shifts = [
             each for f in structure.functions for each in f.partials(self.raw, len(rows.y), values)
         ]
         if not self._solve_mean:
-            shifts += zip(structure.mean_entries, self.trend.design(rows.X).T, strict=True)
+            shifts += self._mean_shifts
         if structure.warps is not None and solution.warped is not None:
             moved, tilted = solution.warped.partials()
-            entries = structure.warps.entries(structure.layout)
-            errors = (rows.y_error * np.exp(solution.warped.log_slopes)) ** 2
-            np.add.at(gradient, entries, np.vecdot(tilted, 1 + 2 * errors * pulled.noise))
-            shifts += zip(entries, -moved, strict=True)
-        for entry, direction in shifts:
-            gradient[entry] += np.einsum("i,i", direction, pulled.alpha) / root
-        if pulled.directions is None:
-            return gradient * stretch, None
-
-        V = matmul(selection.T, pulled.directions.T).T
-        V[:, noise.entries] += noise.spread(pulled.alpha / rows.weights, rows.X)
-        for entry, direction in shifts:
-            V[:, entry] += direction * (math.sqrt(2) / root)
-        V *= stretch
-        if self._solve_mean:  # its columns are idle, so they carry H through the same pass
-            carried = structure.mean_entries[: self.trend.H.shape[1]]
-            V[:, carried] = self.trend.H
-        information = factor.gram(V)
+            warp = structure.warps.entries(structure.layout)
+            np.add.at(own, warp, tilted.sum(axis=-1))
+            shifts += zip(warp, -moved, strict=True)
+            if rows.y_error.any():
+                errors = (rows.y_error * np.exp(solution.warped.log_slopes)) ** 2
+                noises += zip(warp, 2 * errors * tilted, strict=True)
+        # A solved mean's entries are idle, so they carry H through the same pass.
+        carried = structure.mean_entries[: self.trend.H.shape[1] * self._solve_mean]
+        moves = Moves(structure.kernel_at.selection, noises, shifts, 1 / root, stretch, carried)
+        gradient, information = solution.factor.slopes(solution.columns, mixture, moves, curvature)
+        gradient = (gradient + own) * stretch
+        if information is None:
+            return gradient, None
         if self._solve_mean:
             shared = information[carried]
             information -= shared.T @ solve_positive(solution.precision, shared)
-        return gradient * stretch, 0.25 * (information + information.T)
+        return gradient, 0.25 * (information + information.T)
+
+    @cached_property
+    def _noise_slopes(self) -> list[tuple[int, Array]]:
+        noise, (X, _, _, weights) = self.structure.noise, self.rows
+        if noise.groups is None and is_repeated(weights):
+            return [(noise.entries.start, repeated(1 / weights[0], len(X)))]
+        return list(enumerate(noise.spread(1 / weights, X).T, noise.entries.start))
+
+    @cached_property
+    def _mean_shifts(self) -> list[tuple[int, Array]]:
+        design = self.trend.design(self.rows.X)
+        return list(zip(self.structure.mean_entries, design.T, strict=True))

@@ -1,5 +1,6 @@
 """Gaussian process regression: the model."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from gpevidence.kernels import Kernel
 from gpevidence.model import Fingerprint, Mode, Model, Plan
 from gpevidence.model.table import describe_shape
 from gpevidence.parameters import Slot, Value
-from gpevidence.solvers import Factor
+from gpevidence.solvers import Factor, Solver, SolverOption, Vecchia, choose_solver
 from gpevidence.warps.chain import WarpOption
 
 
@@ -40,7 +41,8 @@ class GP(Model[GPFit]):
             a Parameter is a constant mean.
         warp: A transformation of y: "log", "boxcox", "yeojohnson", "logit", "sinh-arcsinh", "tanh",
             an object from `gpevidence.warps`, or a list of them to apply in turn.
-        solver: "auto", "dense", or "statespace" for Markov kernels on one column.
+        solver: "auto", "dense", "statespace" for Markov kernels on one column, or an approximation:
+            "vecchia", "inducing", `Vecchia(neighbours)` or `Inducing(points)`.
         copies: For rows that repeat exactly: "merge" counts each once, "keep" counts them all,
             and "auto" merges them unless y is coarse enough to tie by chance.
         reml: Use the restricted likelihood, which allows for estimating the linear mean.
@@ -60,7 +62,7 @@ class GP(Model[GPFit]):
         weights: ArrayLike | None = None,
         mean: MeanOption = "constant",
         warp: WarpOption = None,
-        solver: str = "auto",
+        solver: SolverOption = "auto",
         copies: str = "auto",
         reml: bool = False,
         missing: str = "raise",
@@ -69,7 +71,7 @@ class GP(Model[GPFit]):
         self.kernel, self._binding, structure, self._mean_fits_alone = specify(
             data, kernel, noise, MeanParts.of(mean), warp, solver, bool(reml), self._SHARED
         )
-        self._layout, self._solver_name = structure.layout, solver
+        self._layout, self._solver_option = structure.layout, solver
         self._take(data, structure)
 
     def _observations(self, *given: Any) -> Observations:
@@ -91,7 +93,7 @@ class GP(Model[GPFit]):
         if structure.warps is not None:
             structure.warps.check(data.given.y, data.place >= 0)
             structure = structure._replace(warps=structure.warps.frozen(self._data.rows.y))
-        for name in ("kernel", "_binding", "_layout", "_solver_name"):
+        for name in ("kernel", "_binding", "_layout", "_solver_option"):
             setattr(model, name, getattr(self, name))
         model._take(data, structure._replace(table=data.table.with_values(data.rows.X)))
         missed = (
@@ -120,7 +122,9 @@ class GP(Model[GPFit]):
         searched = np.count_nonzero(self._layout.free & ~self._at_best_mean.solved)
         if not searched or self._mean_fits_alone:
             return None
-        return plan_search(self._structure, self._binding, self._data.rows, mode, rng)
+        return plan_search(
+            self._structure, self._binding, self._data.rows, self._prepared, mode, rng
+        )
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> GPFit:
         return GPFit(self, self._likelihood(given), values, found)
@@ -128,20 +132,39 @@ class GP(Model[GPFit]):
     def _integrand(self, widen: bool) -> GPIntegrand:
         return GPIntegrand(self, widen)
 
+    def _alongside(self, rivals: Collection[Any]) -> Self:
+        """An approximation loses likelihood, so if one rival needs it then all take it."""
+        approximated = (r._evidence_solver for r in rivals if isinstance(r, GP))
+        shared = next((each for each in approximated if isinstance(each, Vecchia)), None)
+        return self._with(shared) if shared and self._solver_option == "auto" else self
+
+    def _with(self, solver: Solver) -> Self:
+        structure = self._structure._replace(solver=solver)
+        return self._replace(_solver_option=solver, _structure=structure)._on(self._data)
+
+    @property
+    def _evidence_solver(self) -> Solver:
+        X, kernel = self._data.rows.X, self._binding.kernel
+        return choose_solver(self._solver_option, X, kernel, many_calls=True)
+
     @property
     def kind(self) -> str:
+        return self._kind_with(self._structure.solver)
+
+    def _kind_with(self, solver: Solver) -> str:
         if self._structure.restricted:
             return "restricted"
         bent_errors = self._structure.warps and self._data.rows.y_error.any()
-        return "approximate" if bent_errors else self._structure.solver.kind
+        return "approximate" if bent_errors and solver.kind == "exact" else solver.kind
 
-    def _title(self) -> str:
+    def _title(self, solver: Solver | None = None) -> str:
         structure = self._structure
+        solver = solver or structure.solver
         terms = [function.label for function in structure.functions]
         terms += [structure.mean.kind] * (structure.mean.kind != "zero" or not terms)
         return (
             f"Gaussian process on {describe_shape(*self._data.rows.X.shape)}: {' + '.join(terms)} "
-            f"mean, {structure.solver.name} solver ({self.kind})"
+            f"mean, {solver.name} solver ({self._kind_with(solver)})"
         )
 
     def _entry_names(self, slot: Slot) -> list[str]:

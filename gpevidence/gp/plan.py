@@ -2,6 +2,7 @@
 
 Starts are tried on a small subsample, then refined on all rows cut into independent clusters, and
 finished on the exact likelihood. A solver of linear cost climbs through ever larger subsamples.
+An approximation takes over from such a search on one subsample.
 """
 
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.gp import rivals
 from gpevidence.gp.functions import Function
+from gpevidence.gp.large import approximate_rungs
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.gp.scan import is_wide
@@ -19,12 +21,13 @@ from gpevidence.gp.subsamples import GROWTH, series_subsamples, subsample
 from gpevidence.kernels import Spherical, Stationary
 from gpevidence.kernels.binding import Binding
 from gpevidence.model import Mode, Plan, Rung
-from gpevidence.solvers import Linearisable
+from gpevidence.solvers import Linearisable, Prepared
 from gpevidence.solvers.clusters import Clusters
+from gpevidence.solvers.dense import Dense
 
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 60, 6
 _CLUSTER_ROWS, _MOST_CLUSTERS, _FEWEST_ROWS_CLUSTERED = 200, 8, 450
-_MOST_ROWS_RETRIED = 1000
+_MOST_ROWS_RETRIED = _MOST_ROWS_PILOTED = 1000
 # For a solver of linear cost.
 _FEWEST_IN_SERIES, _MOST_RETRIED_IN_SERIES, _FEW_STATES = 250, 30_000, 8
 
@@ -48,6 +51,27 @@ def _scan(function: Function, rng: np.random.Generator, own: Any, best: Array) -
 
 
 def plan_search(
+    structure: Structure,
+    binding: Binding,
+    rows: Rows,
+    prepared: Prepared,
+    mode: Mode,
+    rng: np.random.Generator,
+) -> Plan:
+    if structure.solver.kind == "exact":
+        return _exact_plan(structure, binding, rows, mode, rng)
+    rungs, tolerance = approximate_rungs(structure, rows, prepared, mode, rng), 1e-6
+    pilot = rows
+    if len(rows.y) > (most := _MOST_ROWS_PILOTED * (1 if is_plain(binding) else 2)):
+        pilot, tolerance = rows.take(subsample(rows.X, most, rng)), min(0.03, 1e-6 * len(rows.y))
+    if mode != "search":
+        return Plan(rungs, tolerance)
+    first = _exact_plan(structure._replace(solver=Dense()), binding, pilot, mode, rng).rungs
+    repair = partial(rivals.revived, structure, binding, longest=np.inf)
+    return Plan([*first, rungs[0]._replace(repair=repair), *rungs[1:]], tolerance)
+
+
+def _exact_plan(
     structure: Structure, binding: Binding, rows: Rows, mode: Mode, rng: np.random.Generator
 ) -> Plan:
     """A search goes by angles measured in the middle of the data, and ends in the user's."""

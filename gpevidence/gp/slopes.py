@@ -25,6 +25,7 @@ class Slopes:
         self._trend = fit._trend.change(self._basis, fit._solution.correction)
         self._even = all(node.is_even for node in fit.kernel.walk())
         self._height = int(np.clip(_MOST_PAIRS // self._X.size, 1, _MOST_ROWS))
+        self._height = self._height if fit._solver.kind == "exact" else _MOST_ROWS
 
     def attach(self, prediction: Any, normal: Prediction, X: Array, mean_errors: Array) -> None:
         """Give a prediction its gradients. `normal` is the same before its warp is undone."""
@@ -44,16 +45,14 @@ class Slopes:
             in_mean, in_variance = map(np.concatenate, parts)
             return in_mean, in_variance
         fit, (count, width) = self._fit, X.shape
-        cross, moved = fit.kernel.block(Pairs(X, self._X)), np.zeros((count, width, len(self._X)))
-        for column in self._columns:
-            moved[:, column] = cross.moved(column, 1.0, 0.0)
-        weights = fit._solution.factor.solve(cross.value.T).T if count else cross.value
-        means = moved @ fit._solved
+        means = np.zeros((count, width, self._basis.shape[1] + 1))
+        explained = np.zeros((count, width))
+        if count:
+            found = fit._predictor.slopes(X, self._columns) or self._from_all_rows(X)
+            means[:, self._columns], explained[:, self._columns] = found
         errors = (self._basis - means[..., 1:]) @ fit._mean_root
         in_mean = self._trend + means[..., 0]
-        in_variance = 2 * (
-            np.vecdot(errors, mean_errors[:, None]) - np.vecdot(moved, weights[:, None])
-        )
+        in_variance = 2 * np.vecdot(errors, mean_errors[:, None]) - explained
         if not self._even:
             own = fit.kernel.block(Pairs(X[:, None], X[:, None], same=True))
             for column in self._columns:
@@ -63,3 +62,12 @@ class Slopes:
             rise = fit._functions(X + step) - fit._functions(X - step)
             in_mean[:, column] += rise / ((X + step) - (X - step))[:, column]
         return in_mean, in_variance
+
+    def _from_all_rows(self, X: Array) -> tuple[Array, Array]:
+        """As `Predictor.slopes`."""
+        fit, moved = self._fit, np.empty((len(X), len(self._columns), len(self._X)))
+        cross = fit.kernel.block(Pairs(X, self._X))
+        for place, column in enumerate(self._columns):
+            moved[:, place] = cross.moved(column, 1.0, 0.0)
+        weights = fit._solution.factor.solve(cross.value.T).T
+        return moved @ fit._solved, 2 * np.vecdot(moved, weights[:, None])

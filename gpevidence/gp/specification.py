@@ -19,7 +19,7 @@ from gpevidence.kernels.binding import Binding, KernelMap
 from gpevidence.kernels.columns import default_kernel
 from gpevidence.parameters import Layout, Slot, given_value
 from gpevidence.parameters.defaults import level_prior, y_spread
-from gpevidence.solvers import choose_solver
+from gpevidence.solvers import SolverOption, choose_solver
 from gpevidence.warps.chain import Chain, WarpOption
 
 
@@ -36,7 +36,7 @@ def specify(
     noise: Any,
     mean: MeanParts,
     warp: WarpOption,
-    solver: str,
+    solver: SolverOption,
     reml: bool,
     shared: bool,
 ) -> Specification:
@@ -116,7 +116,10 @@ def specify(
 
 def refuse_conflict(data: Observations, structure: Structure, kernel: Kernel) -> None:
     noise_free = not structure.layout.start[structure.noise.entries].any()
-    if noise_free and data.conflict and not any(isinstance(k, White) for k in kernel.walk()):
+    noise_free = noise_free and not any(isinstance(k, White) for k in kernel.walk())
+    if noise_free and structure.solver.kind == "bound" and not data.rows.y_error.all():
+        raise ValueError('Inducing points need some noise. Let it be fitted, or use "vecchia".')
+    if noise_free and data.conflict:
         raise ValueError(
             f"noise is 0, but rows {data.conflict[0]} and {data.conflict[1]} have the same X "
             "and different y. Leave noise to be fitted, or give y_error."

@@ -9,9 +9,9 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.inference.descent import MOST_STEPS, Descent
-from gpevidence.inference.parallel import parallel_map
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.target import Objective, Stage
+from gpevidence.numerics.parallel import parallel_map
 from gpevidence.numerics.threads import threads_for
 
 # Rivals race until a step promises less than this many nats; only those in front then go on.

@@ -70,12 +70,14 @@ class Partial(NamedTuple):
         return self.factor * self.pattern.total(self.matrix * W)
 
     def pushforward(self, v: Array) -> Array:
+        if self.pattern is None and v.ndim > 1:
+            return self.factor * np.einsum("...ij,...j->...i", self.matrix, v)[..., None]
         if self.pattern is None:
             return np.float64(self.factor) * matmul(self.matrix, v[:, None])
         return self.factor * self.pattern.apply(self.matrix, v)
 
     def transposed(self) -> "Partial":
-        return Partial(self.matrix.T, self.factor, self.pattern and self.pattern.transposed())
+        return Partial(self.matrix.mT, self.factor, self.pattern and self.pattern.transposed())
 
 
 Along = Callable[[int, Any, Any], Any]
@@ -104,14 +106,14 @@ class Block(NamedTuple):
 
     def pushforward(self, v: Array) -> Array:
         """∂K/∂θ·v for every θ, as columns."""
-        return np.concatenate([each.pushforward(v) for each in self.partials()], axis=1)
+        return np.concatenate([each.pushforward(v) for each in self.partials()], axis=-1)
 
     def linearised(self) -> "Block":
         """The same, with its partials computed once, for several contractions."""
         return Block(self.value, list(self.partials()).copy)
 
     def transposed(self) -> "Block":
-        return Block(self.value.T, lambda: (each.transposed() for each in self.partials()))
+        return Block(self.value.mT, lambda: (each.transposed() for each in self.partials()))
 
 
 def add(blocks: Sequence[Block]) -> Block:

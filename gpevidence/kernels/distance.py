@@ -141,7 +141,7 @@ class Products(NamedTuple):
         return (self.a * matmul(M, self.b)).reshape(-1, self.a.shape[-1]).sum(axis=0)
 
     def apply(self, M: Array, v: Array) -> Array:
-        return self.a * matmul(M, self.b * v[:, None])
+        return self.a * matmul(M, self.b * v[..., None])
 
     def transposed(self) -> "Products":
         return Products(self.b, self.a)

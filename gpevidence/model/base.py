@@ -1,9 +1,9 @@
 """The verbs that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from hashlib import blake2b
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, overload
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
 
 import numpy as np
 
@@ -253,6 +253,10 @@ class Model(Immutable, ABC, Generic[FitType]):
         return Evidence(
             self, method, tolerance, seed, progress, max_calls=max_calls, delta=delta, **options
         )
+
+    def _alongside(self, rivals: Collection[Any]) -> Self:
+        """The model as it should be computed to be compared with these."""
+        return self
 
     def _entry_names(self, slot: Slot) -> list[str]:
         return [", ".join(map(str, index)) for index in np.ndindex(slot.shape)]

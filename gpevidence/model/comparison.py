@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Immutable, Seed, as_numbers
-from gpevidence.inference.parallel import parallel_map
 from gpevidence.model.base import Model
 from gpevidence.model.evidence import Evidence, describe_defaults
 from gpevidence.model.mixture_prediction import MixturePrediction
 from gpevidence.model.table import WIDTH, format_table, html_table, with_error
 from gpevidence.numerics.logs import normalised
+from gpevidence.numerics.parallel import parallel_map
 
 # Kass and Raftery (1995), in ln B: their scale is 2, 6 and 10 in twice that.
 _WORDING = (
@@ -51,7 +51,11 @@ def compare(
                 f"{name!r} is a {type(each).__name__}. Pass the model itself, or what its "
                 "evidence() returned: a fit has its parameters optimised, not integrated out."
             )
-    _require_alike({name: m.model if isinstance(m, Evidence) else m for name, m in models.items()})
+    rivals = {name: m.model if isinstance(m, Evidence) else m for name, m in models.items()}
+    _require_alike(rivals)
+    models = {
+        k: m._alongside(rivals.values()) if isinstance(m, Model) else m for k, m in models.items()
+    }
     weights = dict.fromkeys(models, 1.0) if prior_probabilities is None else prior_probabilities
     priors = as_numbers([weights.get(name, np.nan) for name in models], "prior_probabilities")
     if len(weights) != len(models) or not ((priors > 0) & (priors < np.inf)).all():

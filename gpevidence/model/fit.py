@@ -9,7 +9,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.inference.search import Search
-from gpevidence.model.energy import Energy
+from gpevidence.model.energy import Energy, Likelihood
 from gpevidence.model.profile import Profile
 from gpevidence.model.table import WIDTH, Summarised, format_table
 from gpevidence.model.uncertainty import variances
@@ -68,6 +68,11 @@ class Fit(Summarised):
         """The objective that was searched, but solving for no value that is a coordinate."""
         likelihood = self.model._likelihood(np.zeros(self._layout.size, bool))
         return Energy(likelihood, self._layout, self._values)
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        """As it is near these values, solving for none."""
+        return self.model._likelihood(np.ones(self._layout.size, bool))
 
     @property
     def _hessian_is_cheap(self) -> bool:
@@ -160,10 +165,13 @@ class Fit(Summarised):
         if search.failures:
             yield f"{search.failures} trial points had no finite likelihood, and were passed over."
 
+    def _title(self) -> str:
+        return self.model._title()
+
     def summary(self) -> str:
         """The parameters with their standard errors, and in words how the fit went."""
         heading = [
-            self.model._title(),
+            self._title(),
             f"Log {self._LIKELIHOOD}: {self.log_marginal_likelihood:.4f}",
         ]
         if self.energy != -self.log_likelihood:
@@ -173,4 +181,4 @@ class Fit(Summarised):
         return "\n".join([*heading, "", table, "", *notes])
 
     def __repr__(self) -> str:
-        return f"<{self.model._title()}; log {self._LIKELIHOOD} {self.log_marginal_likelihood:.4f}>"
+        return f"<{self._title()}; log {self._LIKELIHOOD} {self.log_marginal_likelihood:.4f}>"

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.inference.parallel import parallel_map
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.target import Evaluation
 from gpevidence.model.integrand import Integrand
+from gpevidence.numerics.parallel import parallel_map
 from gpevidence.numerics.threads import threads_for
 
 _PRIOR_STEP, _LIKELIHOOD_STEP = 1e-4, 1e-6

@@ -41,7 +41,7 @@ class Profile(Immutable):
         self.energy, ends = np.full(shape, np.inf), np.tile(fit._values, (*shape, 1))
         ends[..., entries] = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)
         ends = layout.shares.scaled(ends, ~np.isin(np.arange(layout.size), entries))
-        likelihood = fit.model._likelihood(np.ones(layout.size, bool))
+        likelihood = fit._likelihood
         held = entries if optimise else range(layout.size)
 
         # Outward from the fit, each point starting from the nearest that is done.

@@ -43,3 +43,8 @@ _ONE_THREAD = _OneThread()
 
 def threads_for(rows: int) -> AbstractContextManager[None]:
     return _ONE_THREAD if 0 < rows <= _MOST_ROWS_UNTHREADED else nullcontext()
+
+
+def thread_count() -> int:
+    """As many as BLAS may use just now, which follows OMP_NUM_THREADS and a worker's limits."""
+    return min((library.get_num_threads() for library in _libraries()), default=1)

@@ -1,7 +1,10 @@
 """The seam between a Gaussian process and its linear algebra. K includes the noise throughout."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from gpevidence.numerics.linalg import matmul, square_root
 
 EPSILON = float(np.finfo(np.float64).eps)
 JITTERS = (0.0, *(10.0**power for power in range(-15, -3)))
+_MOST_PARTS = 1024
+Result = TypeVar("Result")
 
 
 def not_positive_definite(kernel: Kernel) -> NumericalError:
@@ -18,6 +23,21 @@ def not_positive_definite(kernel: Kernel) -> NumericalError:
         f"The covariance matrix is not positive definite, even with jitter, at {kernel}. "
         "Try other values, or check a kernel of your own with check_kernel."
     )
+
+
+def with_least_jitter(
+    attempt: Callable[[float], Result], kernel: Kernel, jitters: Sequence[float] = JITTERS
+) -> Result:
+    for jitter in jitters:
+        with suppress(NumericalError):
+            return attempt(jitter)
+    raise not_positive_definite(kernel)
+
+
+def part_slices(rows: int, fewest: int) -> list[slice]:
+    """Equal parts for workers. They depend on the rows alone, so that the sums do too."""
+    count = int(np.clip(rows // max(fewest, 16 * math.isqrt(rows)), 1, _MOST_PARTS))
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
 class Gradient(NamedTuple):
@@ -37,6 +57,39 @@ class Gradient(NamedTuple):
     directions: Array | None = None
 
 
+class Moves(NamedTuple):
+    """How each of a model's values moves K and the residual.
+
+    Attributes:
+        kernel: The 0/1 matrix from the kernel's partials to the values.
+        noise: Pairs of a value's entry and the slope of each row's noise in it.
+        shifts: The same, for how it lowers the first column of R, once multiplied by `rate`.
+        stretch: Each value's change per unit of the coordinate that the information is wanted in.
+        carried: Idle entries, at which the information has B's columns after the first.
+    """
+
+    kernel: Array
+    noise: Sequence[tuple[int, Array]]
+    shifts: Sequence[tuple[int, Array]]
+    rate: float
+    stretch: Array
+    carried: Array
+
+    def matrices(self, columns: int) -> tuple[Array, Array]:
+        """To the gradient and to V, from the partials, the noises, the shifts and B's columns."""
+        unit = np.eye(len(self.stretch))
+        noise, shifts = (unit[[entry for entry, _ in own]] for own in (self.noise, self.shifts))
+        idle = np.zeros((columns, len(unit)))
+        to_gradient = np.vstack([self.kernel, noise, self.rate * shifts, idle])
+        idle[1 + np.arange(len(self.carried)), self.carried] = 1
+        moved = np.vstack([self.kernel, noise, math.sqrt(2) * self.rate * shifts])
+        return to_gradient, np.vstack([moved * self.stretch, idle])
+
+    @property
+    def arrays(self) -> list[Array]:
+        return [array for _, array in (*self.noise, *self.shifts)]
+
+
 class Predictor(ABC):
     """The latent function at new inputs, given columns B of values at the training inputs."""
 
@@ -50,6 +103,11 @@ class Predictor(ABC):
 
     @abstractmethod
     def covariance(self, X: Array) -> Array: ...
+
+    def slopes(self, X: Array, columns: Sequence[int]) -> tuple[Array, Array] | None:
+        """Of the means and of the variance that the data explain, along these columns of X: shapes
+        (rows, columns, B's) and (rows, columns). None if they follow from K(X, training)."""
+        return None
 
     def deviations(self, X: Array, count: int, rng: np.random.Generator) -> Array:
         """Rows drawn from N(0, covariance)."""
@@ -82,12 +140,56 @@ class Linearisable(ABC):
         return matmul(B.T, self.solve(B))
 
     @abstractmethod
+    def slopes(
+        self, B: Array, mixture: Array, moves: Moves, curvature: bool
+    ) -> tuple[Array, Array | None]:
+        """The gradient of −½(logdet + tr RᵀK⁻¹R) − penalty in a model's values, for R = B·mixture.
+
+        With `curvature`, also VᵀK⁻¹V or an estimate of it, where Vᵢ = ∂K/∂θᵢ·α + √2·shiftᵢ. It is
+        twice the average information.
+        """
+
+
+class Whole(Linearisable):
+    """One that can afford to have a few numbers for every row in one place."""
+
+    @abstractmethod
     def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
         """For R = B·mixture. A solver may go on from its work on `gram(B)`."""
+
+    def slopes(
+        self, B: Array, mixture: Array, moves: Moves, curvature: bool
+    ) -> tuple[Array, Array | None]:
+        pulled = self.pullback(B, mixture, directions=curvature)
+        gradient = pulled.kernel @ moves.kernel
+        for entry, slope in moves.noise:
+            gradient[entry] += np.einsum("i,i", slope, pulled.noise)
+        for entry, shift in moves.shifts:
+            gradient[entry] += np.einsum("i,i", shift, pulled.alpha) * moves.rate
+        if pulled.directions is None:
+            return gradient, None
+        V = matmul(moves.kernel.T, pulled.directions.T).T
+        for entry, slope in moves.noise:
+            V[:, entry] += slope * pulled.alpha
+        for entry, shift in moves.shifts:
+            V[:, entry] += shift * (math.sqrt(2) * moves.rate)
+        V *= moves.stretch
+        V[:, moves.carried] = B[:, 1 : 1 + len(moves.carried)]
+        return gradient, self.gram(V)
 
 
 class Factor(Linearisable):
     """All that a fit needs."""
+
+    solver: "Solver"
+
+    def notes(self) -> Iterator[str]:
+        """How good an approximation it is, as measured."""
+        yield from ()
+
+    def inverse_block(self, rows: Array) -> Array | None:
+        """Of K⁻¹, if that can be had cheaper than by solving for its columns."""
+        return None
 
     @abstractmethod
     def inverse_diagonal(self) -> Array: ...
@@ -115,6 +217,10 @@ class Prepared(ABC):
     def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Linearisable:
         """As `factor`, for a search. The jitter is constant, just above rounding error, because
         jitter that came and went would put steps in the likelihood."""
+
+    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> "Prepared":
+        """An approximation that follows the values, frozen as it is laid out for these."""
+        return self
 
 
 class Solver(ABC):

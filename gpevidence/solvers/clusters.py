@@ -3,12 +3,14 @@
 It sees every row and every short lengthscale, at a small part of the exact cost.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.kernels import Kernel, Stationary
 from gpevidence.kernels.survey import standardised
-from gpevidence.solvers.base import Gradient, Linearisable
+from gpevidence.solvers.base import Gradient, Linearisable, Whole
 from gpevidence.solvers.dense import Dense
 
 
@@ -48,8 +50,8 @@ def _split(Z: Array, rows: Array, count: int) -> list[Array]:
     return _split(Z, order[:cut], left) + _split(Z, order[cut:], count - left)
 
 
-class _BlockDiagonal(Linearisable):
-    def __init__(self, clusters: list[Array], factors: list[Linearisable]) -> None:
+class _BlockDiagonal(Whole):
+    def __init__(self, clusters: list[Array], factors: list[Any]) -> None:
         self._each = list(zip(clusters, factors, strict=True))
         self._back = np.concatenate(clusters).argsort()
         self.logdet = sum(factor.logdet for factor in factors)

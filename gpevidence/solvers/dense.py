@@ -19,13 +19,13 @@ from gpevidence.numerics.linalg import invert_lower, matmul, routine
 from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import (
     EPSILON,
-    JITTERS,
     Factor,
     Gradient,
     Predictor,
     Prepared,
     Solver,
-    not_positive_definite,
+    Whole,
+    with_least_jitter,
 )
 
 _TILE_ROWS, _TILE_COLUMNS = 128, 512
@@ -52,10 +52,7 @@ class _Inputs(Prepared):
         self.X = X
 
     def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
-        for jitter in JITTERS:
-            with suppress(NumericalError):
-                return self._factor(kernel, noise, jitter, rough)
-        raise not_positive_definite(kernel)
+        return with_least_jitter(lambda jitter: self._factor(kernel, noise, jitter, rough), kernel)
 
     def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
         return self._factor(kernel, noise, Dense().jitter_floor(len(noise)), rough)
@@ -84,7 +81,9 @@ def _upper_weights(size: int, dtype: type) -> Array:
     return (np.triu(np.ones((size, size))) - 0.5 * np.eye(size)).astype(dtype)
 
 
-class _Cholesky(Factor):
+class _Cholesky(Whole, Factor):
+    solver = Dense()
+
     def __init__(
         self,
         X: Array,

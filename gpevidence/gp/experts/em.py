@@ -16,9 +16,9 @@ from gpevidence.checks import Array
 from gpevidence.gp.experts.expert import ExpertFit, Recipe, scores
 from gpevidence.gp.experts.gate import Gate
 from gpevidence.inference.fixed_point import Iteration, iterate
-from gpevidence.inference.parallel import parallel_map
 from gpevidence.inference.progress import Progress
 from gpevidence.numerics.logs import log_sum
+from gpevidence.numerics.parallel import parallel_map
 
 # An expert drops rows of a smaller share than the first, and is not offered those where its gate is
 # below the second.

@@ -21,7 +21,7 @@ from gpevidence.kernels import Kernel, Matern52
 from gpevidence.kernels.base import check_is_kernel
 from gpevidence.model.base import absent
 from gpevidence.model.table import describe_shape
-from gpevidence.solvers import SOLVERS
+from gpevidence.solvers import SolverOption, checked_solver
 
 ExpertKernel = Kernel | Literal["linear"] | None
 # Starts, and the bold steps from each: lines cost little.
@@ -53,7 +53,7 @@ class Experts(Immutable):
         *,
         gate: str = "softmax",
         mean: MeanOption = "constant",
-        solver: str = "auto",
+        solver: SolverOption = "auto",
         copies: str = "auto",
     ) -> None:
         self._data = Observations(X, y, None, None, copies)
@@ -62,7 +62,7 @@ class Experts(Immutable):
                 label = self._data.table.label(position)
                 raise ValueError(f"A gate needs numbers, but column {label!r} holds categories.")
         MeanParts.of(mean)
-        as_choice(solver, "solver", SOLVERS)
+        checked_solver(solver)
         self.X, self.y = self._data.given.X, self._data.given.y
         self.gate, self._options = as_choice(gate, "gate", KINDS), {"mean": mean, "solver": solver}
         count = (

@@ -12,7 +12,14 @@ from gpevidence.kernels.markov import Term
 from gpevidence.numerics.kalman import Moments, Smoothed, tangent
 from gpevidence.numerics.linalg import inner, matmul
 from gpevidence.numerics.threads import threads_for
-from gpevidence.solvers.base import EPSILON, Factor, Gradient, Predictor, not_positive_definite
+from gpevidence.solvers.base import (
+    EPSILON,
+    Factor,
+    Gradient,
+    Predictor,
+    Whole,
+    not_positive_definite,
+)
 from gpevidence.solvers.statespace.chain import Chain, places, prior_variances
 from gpevidence.solvers.statespace.predictor import KalmanPredictor
 
@@ -29,7 +36,7 @@ class _Settled(NamedTuple):
     checkpoints: list[Moments]
 
 
-class KalmanFactor(Factor):
+class KalmanFactor(Whole, Factor):
     def __init__(self, chain: Chain, jitters: tuple[float, ...]) -> None:
         self._unsettled, self._jitters, self._terms = chain, jitters, _LastTerms(chain)
         self._found: _Settled | None = None

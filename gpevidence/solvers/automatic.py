@@ -1,0 +1,81 @@
+"""The default beyond the dense solver's reach: whichever approximation suits the values."""
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.checks.memory import memory_limit
+from gpevidence.kernels import Kernel
+from gpevidence.solvers.base import Prepared, Solver
+from gpevidence.solvers.dense import Dense
+from gpevidence.solvers.inducing import Inducing
+from gpevidence.solvers.inducing.factor import Summarised
+from gpevidence.solvers.inducing.points import greedy_points
+from gpevidence.solvers.vecchia import Neighbours, Vecchia
+from gpevidence.solvers.vecchia.factor import Conditioned
+
+# One exact factorisation of this many rows takes about a minute, and 8 GB.
+_MOST_ROWS_FACTORISED = 32_000
+# It pays if four times the neighbours would take this share off the variance of a prediction.
+_WORTH_EXACTNESS = 0.02
+# Rows × points², for a pass of a few seconds.
+_MOST_INDUCING_WORK, _FEWEST_POINTS, _MOST_POINTS = 4e11, 200, 2000
+# The nats that inducing points should cost the bound, and about what each adds to half the logdet.
+_SMALL_PENALTY, _NATS_PER_POINT = 2.0, 3.0
+_ROWS_SAMPLED, _ROWS_PREDICTED = 1000, 48
+
+
+class Automatic(Solver):
+    name, kind = "auto", "approximate"
+
+    def jitter_floor(self, rows: int) -> float:
+        return Vecchia().jitter_floor(rows)
+
+    def prepare(self, X: Array, kernel: Kernel) -> Prepared:
+        return _Choice(Vecchia(), X)
+
+
+class _Choice(Neighbours):
+    """Both approximations lose likelihood, and the one that is expected to lose less is taken."""
+
+    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
+        # The noise counts only through its rough size beside the kernel's.
+        some = slice(None, None, -(-len(noise) // _ROWS_SAMPLED))
+        ratio = np.mean(kernel.diagonal(self.X[some]) / noise[some].clip(min=1e-300))
+        level = float(np.round(np.log2(np.clip(ratio, 1e-30, 1e30))))
+        approximation = self._laid_out(
+            "solver", kernel, lambda k: self._suited(k, level, self.conditioned(kernel)), level
+        )
+        if many_calls or not self._laid_out(
+            "exact", kernel, lambda k: self._pays(k, level, approximation), level
+        ):
+            return approximation
+        return Dense().prepare(self.X, kernel)
+
+    def _even_noise(self, kernel: Kernel, level: float) -> Array:
+        return np.full(len(self.X), self.space.size(kernel) / 2**level)
+
+    def _suited(self, kernel: Kernel, level: float, neighbours: Conditioned) -> Prepared:
+        n, noise = len(self.X), self._even_noise(kernel, level)
+        above_noise = 0.5 * (
+            neighbours.sampled(_ROWS_SAMPLED).factor(kernel, noise).logdet - n * np.log(noise[0])
+        )
+        if above_noise > n:  # points would have to leave less than the noise, and neighbours cannot
+            return neighbours
+        most = int(np.clip(np.sqrt(_MOST_INDUCING_WORK / n), _FEWEST_POINTS, _MOST_POINTS))
+        nats_per_share = 0.5 * n * 2**level
+        Z, left = greedy_points(self.X, kernel, most, _SMALL_PENALTY / nats_per_share)
+        # The bound pays for what is left twice: in the penalty, and in the misfit.
+        if 2 * left * nats_per_share + _NATS_PER_POINT * len(Z) < above_noise:
+            return Summarised(Inducing(len(Z)), self.X, Z)
+        return neighbours
+
+    def _pays(self, kernel: Kernel, level: float, approximation: Prepared) -> bool:
+        n = len(self.X)
+        if not isinstance(approximation, Conditioned):
+            return False
+        if n > _MOST_ROWS_FACTORISED or 8 * n**2 > 0.5 * memory_limit():
+            return False
+        noise, usual = self._even_noise(kernel, level), approximation.solver.prediction_neighbours
+        samples = (approximation.sampled(_ROWS_PREDICTED, times * usual) for times in (1, 4))
+        own, wider = (sample.factor(kernel, noise).logdet for sample in samples)
+        return (own - wider) / n > _WORTH_EXACTNESS

@@ -1,0 +1,45 @@
+"""Titsias's collapsed bound: the function is summed up by its values at a few of the inputs."""
+
+from gpevidence.checks import Array, Immutable, as_count, require_memory
+from gpevidence.kernels import Kernel
+from gpevidence.solvers.approximate import Following
+from gpevidence.solvers.base import Prepared, Solver
+from gpevidence.solvers.inducing.factor import Summarised
+from gpevidence.solvers.inducing.points import greedy_points
+
+
+class Inducing(Immutable, Solver):
+    """For functions that are smooth beside their noise. Time grows as rows × points².
+
+    Args:
+        points: How many of the inputs to choose. Fewer are used if they leave nothing out.
+    """
+
+    name, kind = "inducing", "bound"
+
+    def __init__(self, points: int = 500) -> None:
+        self.points = as_count(points, "points")
+
+    def jitter_floor(self, rows: int) -> float:
+        return super().jitter_floor(min(rows, self.points))
+
+    def prepare(self, X: Array, kernel: Kernel) -> Prepared:
+        require_memory(min(self.points, len(X)), 20, "The inducing solver")
+        return _Points(self, X)
+
+    def __repr__(self) -> str:
+        return f"Inducing(points={self.points})"
+
+
+class _Points(Following):
+    def __init__(self, solver: Inducing, X: Array) -> None:
+        super().__init__(X)
+        self._solver = solver
+
+    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
+        def build(rounded: Kernel) -> Prepared:
+            return Summarised(
+                self._solver, self.X, greedy_points(self.X, rounded, self._solver.points)[0]
+            )
+
+        return self._laid_out("points", kernel, build)

@@ -1,0 +1,235 @@
+"""K⁻¹ ≈ UUᵀ, where each column of U has a row's own entry and its neighbours'.
+
+A search never holds U. Each pass streams over the rows' small matrices, and returns only sums.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.kernels import Kernel
+from gpevidence.numerics.parallel import Shards, threaded_map
+from gpevidence.solvers.base import (
+    EPSILON,
+    JITTERS,
+    Factor,
+    Moves,
+    Predictor,
+    Prepared,
+    part_slices,
+    with_least_jitter,
+)
+from gpevidence.solvers.vecchia.neighbours import ABSENT, Ordering
+from gpevidence.solvers.vecchia.predictor import VecchiaPredictor
+from gpevidence.solvers.vecchia.stack import Stack, chunks
+
+if TYPE_CHECKING:
+    from gpevidence.solvers.vecchia import Vecchia
+
+_ROWS_CHECKED = 1000
+
+
+class _Part(NamedTuple):
+    """Some rows' sets. `members` are places in `rows`, and a set counts `weights` times."""
+
+    rows: Array
+    X: Array
+    members: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, X: Array, members: Array, weights: Array) -> "_Part":
+        used = np.zeros(len(X) + 1, bool)
+        used[members] = True
+        rows, places = np.flatnonzero(used[:-1]), np.empty(len(used), np.int32)
+        places[rows], places[ABSENT] = np.arange(len(rows)), ABSENT
+        return cls(rows, np.ascontiguousarray(X[rows].T), places[members], weights)
+
+    def stacks(
+        self, kernel: Kernel, noise: Array, jitter: float, keep: bool = False
+    ) -> Iterator[tuple[Stack, Array]]:
+        for some in chunks(*self.members.shape[::-1]):
+            members = self.members[:, some].astype(np.intp)
+            yield Stack(kernel, self.X, noise, members, jitter, keep), self.weights[some]
+
+
+class Conditioned(Prepared):
+    """With `sample`, about so many of the rows' terms stand for them all."""
+
+    def __init__(self, solver: "Vecchia", ordering: Ordering, sample: int | None = None) -> None:
+        self.solver, self.ordering, self._sample = solver, ordering, sample
+        self.neighbours = min(solver.neighbours, len(ordering.X) - 1)
+
+    def sampled(self, count: int, neighbours: int | None = None) -> "Conditioned":
+        solver = self.solver if neighbours is None else self.solver._replace(neighbours=neighbours)
+        return Conditioned(solver, self.ordering, count)
+
+    @cached_property
+    def shards(self) -> Shards:
+        ordering, n = self.ordering, len(self.ordering.X)
+        rows, weights = ordering.together, np.ones(n)
+        if self._sample is not None and self._sample < n:
+            # The first rows are the only ones that see the long range, so most of them are kept.
+            chances = np.minimum(
+                1, self._sample / (16 * np.arange(1, n + 1)) + self._sample / (2 * n)
+            )
+            ranks = np.flatnonzero(np.diff(np.floor(np.cumsum(chances)), prepend=0))
+            rows, weights = ordering.order[ranks], 1 / chances[ranks]
+            weights *= n / weights.sum()
+        members = ordering.earlier(rows, self.neighbours)
+
+        def part(some: slice) -> _Part:
+            return _Part.of(ordering.X, members[:, some], weights[some])
+
+        return Shards(list(threaded_map(part, part_slices(len(rows), 2048))), threaded=True)
+
+    def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> "VecchiaFactor":
+        return VecchiaFactor(self, kernel, noise, JITTERS)
+
+    def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> "VecchiaFactor":
+        return VecchiaFactor(self, kernel, noise, (self.solver.jitter_floor(len(noise)),))
+
+
+class _Settled(NamedTuple):
+    jitter: float
+    logdet: float
+    rounding: float
+
+
+class VecchiaFactor(Factor):
+    def __init__(
+        self, layout: Conditioned, kernel: Kernel, noise: Array, jitters: Sequence[float]
+    ) -> None:
+        self._layout, self._kernel, self._noise, self._jitters = layout, kernel, noise, jitters
+        self.solver = layout.solver
+        self._found: _Settled | None = None
+
+    def gram(self, B: Array) -> Array:
+        def attempt(jitter: float) -> Array:
+            work = partial(_sums, self._kernel, jitter)
+            gram, logdet, errors = self._layout.shards.total(work, self._noise, B)
+            self._found = _Settled(jitter, float(logdet), np.sqrt(errors) + 1e-15 * abs(logdet))
+            return gram
+
+        jitters = self._jitters if self._found is None else [self._found.jitter]
+        return with_least_jitter(attempt, self._kernel, jitters)
+
+    @property
+    def _settled(self) -> _Settled:
+        if self._found is None:
+            self.gram(np.zeros((len(self._noise), 1)))
+        assert self._found is not None
+        return self._found
+
+    logdet = property(lambda self: self._settled.logdet)
+    jitter = property(lambda self: self._settled.jitter)
+    rounding = property(lambda self: self._settled.rounding)
+
+    def slopes(
+        self, B: Array, mixture: Array, moves: Moves, curvature: bool
+    ) -> tuple[Array, Array | None]:
+        matrices = moves.matrices(B.shape[1])
+        work = partial(_slopes, self._kernel, self.jitter, mixture, len(moves.noise), *matrices)
+        gradient, information = self._layout.shards.total(work, self._noise, B, *moves.arrays)
+        return gradient, information if curvature else None
+
+    @cached_property
+    def _whitener(self) -> Any:
+        """Uᵀ, with its rows in no special order."""
+        from scipy import sparse
+
+        shards, n = self._layout.shards, len(self._noise)
+        shape = n, self._layout.neighbours + 1
+        entries, columns, first = np.empty(shape), np.empty(shape, np.int32), 0
+        each = shards.map(partial(_entries, self._kernel, self.jitter), self._noise)
+        for part, own in zip(shards.parts, each, strict=True):
+            rows = slice(first, first := first + own.shape[1])
+            entries[rows], columns[rows] = own.T, part.rows[part.members.T]  # type: ignore[attr-defined,index]
+        starts = np.arange(0, entries.size + 1, shape[1]).astype(
+            sparse.get_index_dtype(maxval=entries.size)
+        )
+        return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (n, n))
+
+    def solve(self, B: Array) -> Array:
+        return self._whitener.T @ (self._whitener @ B)
+
+    def inverse_diagonal(self) -> Array:
+        return np.bincount(self._whitener.indices, self._whitener.data**2, len(self._noise))
+
+    @cached_property
+    def _U(self) -> Any:
+        return self._whitener.T.tocsr()
+
+    def inverse_block(self, rows: Array) -> Array:
+        own = self._U[rows]
+        return (own @ own.T).toarray()
+
+    def predict(self, B: Array, term: int | None = None) -> Predictor:
+        return VecchiaPredictor(self._layout, self._kernel, self._noise, B, term)
+
+    def notes(self) -> Iterator[str]:
+        layout, n = self._layout, len(self._noise)
+        m, more = layout.neighbours, min(layout.solver.prediction_neighbours, n)
+        samples = (layout.sampled(_ROWS_CHECKED, count) for count in (m, 2 * m))
+        own, wider = (each.factor(self._kernel, self._noise).logdet for each in samples)
+        gain = max(own - wider, 0) / 2
+        yield (
+            f"Vecchia's approximation conditions each row on {m} neighbours, and each prediction "
+            f"on {more}. Twice as many would add about {gain / n:.2g} nats a row to the log "
+            f"likelihood, {gain:,.1f} in all."
+        )
+
+
+def _sums(kernel: Kernel, jitter: float, part: _Part, noise: Array, B: Array) -> tuple[Any, ...]:
+    gram, logdet, errors = 0.0, 0.0, 0.0
+    for stack, weights in part.stacks(kernel, noise, jitter):
+        u = stack.last()
+        white = np.einsum("cis,is->cs", stack.gathered(B), u)
+        gram += (white * weights) @ white.T
+        logdet -= 2 * weights @ np.log(u[-1])
+        errors += np.square(
+            EPSILON * weights * np.einsum("is,is,is->s", u, u, stack.diagonal)
+        ).sum()
+    return gram, logdet, errors
+
+
+def _entries(kernel: Kernel, jitter: float, part: _Part, noise: Array) -> Array:
+    return np.hstack([stack.last() for stack, _ in part.stacks(kernel, noise, jitter)])
+
+
+def _slopes(
+    kernel: Kernel,
+    jitter: float,
+    mixture: Array,
+    noises: int,
+    to_gradient: Array,
+    to_directions: Array,
+    part: _Part,
+    noise: Array,
+    B: Array,
+    *arrays: Array,
+) -> tuple[Any, Any]:
+    """A row's term is its set's likelihood less its neighbours', so it moves by aᵀ·∂K·u.
+
+    With z = uᵀr and v the neighbours' own K⁻¹r, a = zv + ½(z² − 1)u. The direction √2·v + zu in
+    place of a gives one number for each row whose mean square is twice the information.
+    """
+    gradient, information = 0.0, 0.0
+    for stack, weights in part.stacks(kernel, noise, jitter, keep=True):
+        u, columns, given = stack.last(), stack.gathered(B), stack.gathered(*arrays)
+        v = stack.whitened(np.ascontiguousarray(np.einsum("cis,cr->ris", columns, mixture)))
+        z = v[:, -1].copy()
+        v[:, -1] = 0
+        stack.unwhitened(v)
+        a = np.einsum("ris,rs->is", v, z) + 0.5 * (np.square(z).sum(axis=0) - 1) * u
+        pushed = np.concatenate([stack.pushforward(u), given[:noises] * u])
+        white = np.einsum("cis,is->cs", np.concatenate([given[noises:], columns]), u)
+        pulls = np.vstack([np.einsum("pis,is->ps", pushed, a), white * z[0]])
+        moves = np.vstack([np.einsum("pis,is->ps", pushed, np.sqrt(2) * v[0] + z[0] * u), white])
+        gradient += (pulls @ weights) @ to_gradient
+        directions = to_directions.T @ moves
+        information += (directions * weights) @ directions.T
+    return gradient, information
