@@ -13,7 +13,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.gp import rivals
 from gpevidence.gp.functions import Function
-from gpevidence.gp.large import approximate_rungs
+from gpevidence.gp.large import approximate_plan
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.gp.scan import is_wide
@@ -60,15 +60,16 @@ def plan_search(
 ) -> Plan:
     if structure.solver.kind == "exact":
         return _exact_plan(structure, binding, rows, mode, rng)
-    rungs, tolerance = approximate_rungs(structure, rows, prepared, mode, rng), 1e-6
-    pilot = rows
-    if len(rows.y) > (most := _MOST_ROWS_PILOTED * (1 if is_plain(binding) else 2)):
-        pilot, tolerance = rows.take(subsample(rows.X, most, rng)), min(0.03, 1e-6 * len(rows.y))
+    plan, plain = approximate_plan(structure, rows, prepared, mode, rng), is_plain(binding)
     if mode != "search":
-        return Plan(rungs, tolerance)
+        return plan
+    size = min(_MOST_ROWS_PILOTED * (1 if plain else 2), len(rows.y))
+    pilot = rows.take(subsample(rows.X, size, rng))
     first = _exact_plan(structure._replace(solver=Dense()), binding, pilot, mode, rng).rungs
+    if size < len(rows.y) and plain and not structure.functions:
+        first = first[:-1]  # the exact rung is worth its cost only to choose between rivals
     repair = partial(rivals.revived, structure, binding, longest=np.inf)
-    return Plan([*first, rungs[0]._replace(repair=repair), *rungs[1:]], tolerance)
+    return plan._replace(rungs=[*first, plan.rungs[0]._replace(repair=repair), *plan.rungs[1:]])
 
 
 def _exact_plan(

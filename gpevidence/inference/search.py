@@ -30,6 +30,10 @@ class Search(NamedTuple):
     evaluations: int
     failures: int
 
+    def continued(self, later: "Search") -> "Search":
+        work = self.evaluations + later.evaluations, self.failures + later.failures
+        return Search(later.best, self.starts, *work)
+
 
 def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: Progress) -> Search:
     """The first start is always followed; the others compete by their energy."""

@@ -24,6 +24,7 @@ FitType = TypeVar("FitType", bound=Fit)
 
 # For each descent this many starts are drawn, and the best taken: a value costs little.
 _DRAWS_PER_START = 4
+_MOST_REFRESHES = 3
 _ONLY_ON_FITS = (
     "predict",
     "sample",
@@ -62,10 +63,14 @@ class Rung(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Cheap stand-ins and then the likelihood itself, and the gain in nats at which to stop."""
+    """Cheap stand-ins and then the likelihood itself, and the gain in nats at which to stop.
+
+    `is_stale` says whether the last rung should be built again, for these values.
+    """
 
     rungs: Sequence[Rung]
     tolerance: float
+    is_stale: Callable[[Array], bool] = lambda values: False
 
     @classmethod
     def one_descent(cls, likelihood: Likelihood, layout: Layout, tolerance: float) -> "Plan | None":
@@ -175,6 +180,12 @@ class Model(Immutable, ABC, Generic[FitType]):
 
         with Progress("Fitting", progress) as bar:
             found = search(list(map(stage, plan.rungs)), packing.point(first), plan.tolerance, bar)
+            for _ in range(_MOST_REFRESHES):
+                if plan.is_stale(packing.values(found.best.point)):
+                    again = search(
+                        [stage(plan.rungs[-1])], found.best.point[None], plan.tolerance, bar
+                    )
+                    found = found.continued(again)
         with threads_for(plan.rungs[-1].rows):
             return self._fit_at(
                 layout.wrapped(packing.inside(found.best.point)), nothing_given, found

@@ -19,8 +19,10 @@ _MOST_ROWS_FACTORISED = 32_000
 _WORTH_EXACTNESS = 0.02
 # Rows × points², for a pass of a few seconds.
 _MOST_INDUCING_WORK, _FEWEST_POINTS, _MOST_POINTS = 4e11, 200, 2000
-# The nats that inducing points should cost the bound, and about what each adds to half the logdet.
-_SMALL_PENALTY, _NATS_PER_POINT = 2.0, 3.0
+# In nats: points are added until their penalty is this small.
+_SMALL_PENALTY = 2.0
+# In nats a row. If the nearest rows leave this much of the function, so would any points.
+_HOPELESS = 0.15
 _ROWS_SAMPLED, _ROWS_PREDICTED = 1000, 48
 
 
@@ -55,17 +57,19 @@ class _Choice(Neighbours):
         return np.full(len(self.X), self.space.size(kernel) / 2**level)
 
     def _suited(self, kernel: Kernel, level: float, neighbours: Conditioned) -> Prepared:
+        """Each one's expected loss is from a sample of rows, and beyond that of the noise alone."""
         n, noise = len(self.X), self._even_noise(kernel, level)
-        above_noise = 0.5 * (
-            neighbours.sampled(_ROWS_SAMPLED).factor(kernel, noise).logdet - n * np.log(noise[0])
-        )
-        if above_noise > n:  # points would have to leave less than the noise, and neighbours cannot
+        sample = neighbours.sampled(_ROWS_SAMPLED).factor(kernel, noise)
+        loss = 0.5 * (sample.logdet - n * np.log(noise[0]))
+        if loss > _HOPELESS * n:
             return neighbours
         most = int(np.clip(np.sqrt(_MOST_INDUCING_WORK / n), _FEWEST_POINTS, _MOST_POINTS))
-        nats_per_share = 0.5 * n * 2**level
-        Z, left = greedy_points(self.X, kernel, most, _SMALL_PENALTY / nats_per_share)
-        # The bound pays for what is left twice: in the penalty, and in the misfit.
-        if 2 * left * nats_per_share + _NATS_PER_POINT * len(Z) < above_noise:
+        Z = greedy_points(self.X, kernel, most, 2 * _SMALL_PENALTY / (n * 2**level))
+        # Fewer rows with less noise say as much.
+        some = self.X[:: max(n // (2 * max(len(Z), _ROWS_SAMPLED)), 1)]
+        less = noise[: len(some)] * len(some) / n
+        bound = Summarised(Inducing(), some, Z).factor(kernel, less)
+        if 0.5 * (bound.logdet - np.log(less).sum()) + bound.penalty < loss:
             return Summarised(Inducing(len(Z)), self.X, Z)
         return neighbours
 

@@ -87,7 +87,7 @@ def test_the_bound_is_titsiass():
 def test_each_point_is_within_half_of_the_least_explained():
     X = np.random.default_rng(0).random((400, 2))
     kernel = given(k.Matern32(0.3), X)
-    Z = greedy_points(X, kernel, 60)[0]
+    Z = greedy_points(X, kernel, 60)
     for i in range(1, 60):
         both = np.vstack([Z[i], X])
         cross = kernel(both, Z[:i])

@@ -39,7 +39,7 @@ class _Points(Following):
     def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
         def build(rounded: Kernel) -> Prepared:
             return Summarised(
-                self._solver, self.X, greedy_points(self.X, rounded, self._solver.points)[0]
+                self._solver, self.X, greedy_points(self.X, rounded, self._solver.points)
             )
 
         return self._laid_out("points", kernel, build)

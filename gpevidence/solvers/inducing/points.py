@@ -20,11 +20,8 @@ def smooth_diagonal(kernel: Kernel, X: Array) -> Array:
     return kernel.block(Pairs(X[:, None], X[:, None])).value[:, 0, 0]
 
 
-def greedy_points(X: Array, kernel: Kernel, count: int, enough: float = 0.0) -> tuple[Array, float]:
-    """By pivoted Cholesky on a sample of the rows, until they leave `enough` of the mean variance.
-
-    Also returns the share that they leave.
-    """
+def greedy_points(X: Array, kernel: Kernel, count: int, enough: float = 0.0) -> Array:
+    """By pivoted Cholesky on a sample of the rows, until they leave `enough` of the mean variance."""
     rng = np.random.default_rng(0)
     if len(X) > (most := max(_CANDIDATES_PER_POINT * count, _FEWEST_CANDIDATES)):
         extremes = np.r_[X.argmin(axis=0), X.argmax(axis=0)]
@@ -51,4 +48,4 @@ def greedy_points(X: Array, kernel: Kernel, count: int, enough: float = 0.0) -> 
         L[done : done + len(taken)], chosen = rows, np.r_[chosen, keen[taken]]
         left -= np.square(rows).sum(axis=0)
         left[chosen] = 0
-    return X[chosen if len(chosen) else [0]], max(float(left.mean()), 0) / size
+    return X[chosen if len(chosen) else [0]]
