@@ -35,9 +35,9 @@ def approximate_plan(
         return MarginalLikelihood(structure, own, frozen.trial, solve_mean=True, solve_scale=True)
 
     def is_stale(values: Array) -> bool:
-        """Far outside its plausible range a value is hardly felt, wherever it moves."""
+        """Outside its plausible range a value is hardly felt, wherever it moves."""
         own = layout.positive & layout.free
-        low, high = 1e-4 * layout.span_low[own], 10 * layout.span_high[own]
+        low, high = 1e-4 * layout.span_low[own], layout.span_high[own]
         ratios = values[own].clip(low, high) / laid_out_for[own].clip(low, high)
         return bool(np.abs(np.log(ratios)).max(initial=0) > np.log(_STALE))
 

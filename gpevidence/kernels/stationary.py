@@ -134,7 +134,9 @@ class Stationary(Formula):
 
 def _over(numerator: Array, distance: Array) -> Array:
     """A slope that is infinite at r = 0, where it only ever multiplies zeros."""
-    return np.divide(numerator, distance, out=np.zeros_like(distance), where=distance > 0)
+    inverse = np.square(distance)
+    inverse += np.finfo(distance.dtype).tiny
+    return np.multiply(np.divide(distance, inverse, out=inverse), numerator, out=inverse)
 
 
 class RBF(Stationary):

@@ -24,7 +24,7 @@ FitType = TypeVar("FitType", bound=Fit)
 
 # For each descent this many starts are drawn, and the best taken: a value costs little.
 _DRAWS_PER_START = 4
-_MOST_REFRESHES = 3
+_MOST_REFRESHES = 2
 _ONLY_ON_FITS = (
     "predict",
     "sample",

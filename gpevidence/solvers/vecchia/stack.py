@@ -12,14 +12,14 @@ from gpevidence.kernels import Block, Kernel, Pairs
 from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.vecchia.neighbours import ABSENT
 
-_STRIPS = 4
-_ENTRIES_AT_ONCE, _FEWEST_SETS = 200_000, 16
+_STRIP_ROWS = 8
+_ENTRIES_AT_ONCE, _FEWEST_SETS, _MOST_ENTRIES = 200_000, 32, 8_000_000
 _FELT = 1e4
 
 
 def chunks(sets: int, size: int) -> Iterator[slice]:
     """So many sets at a time keep the kernel's temporaries in the cache."""
-    step = max(_ENTRIES_AT_ONCE // size**2 // 8 * 8, _FEWEST_SETS)
+    step = max(_ENTRIES_AT_ONCE // size**2 // 8 * 8, min(_FEWEST_SETS, _MOST_ENTRIES // size**2), 1)
     return (slice(first, first + step) for first in range(0, sets, step))
 
 
@@ -50,7 +50,7 @@ class Stack:
         self._U = K = np.empty((size, size, sets))
         self._strips: list[tuple[slice, Block]] = []
         # Strips cover little more than the triangle that is read.
-        edges = np.unique(np.linspace(0, size, _STRIPS + 1).astype(int))
+        edges = np.linspace(0, size, -(-size // _STRIP_ROWS) + 1).astype(int)
         for rows in map(slice, edges[:-1], edges[1:]):
             block = kernel.block(Pairs(self.points[:, rows], self.points[:, rows.start :], True))
             K[rows, rows.start :] = np.moveaxis(block.value, 0, -1)
