@@ -82,7 +82,7 @@ def choice():
 
 
 def split(name):
-    """64% of the rows to train on and 20% to test, with y whitened, as in Wang and others (2019)."""
+    """64% of the rows to train on and 20% to test, with y whitened as in Wang and others."""
     data = np.random.default_rng(0).permutation(table(f"uci_{name}"))
     train, test = data[: int(0.64 * len(data))], data[int(0.8 * len(data)) :]
     spread = train[:, -1].std()

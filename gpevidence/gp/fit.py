@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Seed, as_count, as_row_values
 from gpevidence.gp.components import predict_component
+from gpevidence.gp.large import rows_learnt_on
 from gpevidence.gp.leave_out import leave_out
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.notes import data_notes, irrelevant_columns
@@ -307,6 +308,10 @@ class GPFit(Fit):
                 f"{abs(gap):.2g} nats a row {'lower' if gap > 0 else 'higher'}. "
                 "The likelihood above and the predictions are exact."
             )
+        elif self._search and rows_learnt_on(
+            self.model._structure, self._near, len(self._rows.y)
+        ) < len(self._rows.y):
+            yield "The parameters were learnt on a sample of the rows. All the rows are in the fit."
 
     def _notes(self) -> Iterator[str]:
         yield f"Kernel: {self.model._binding.formula}."

@@ -10,28 +10,46 @@ from gpevidence.gp.observations import Rows
 from gpevidence.gp.subsamples import GROWTH
 from gpevidence.model import Mode, Plan, Rung
 from gpevidence.solvers import Linearisable, Prepared
-from gpevidence.solvers.vecchia import Neighbours
+from gpevidence.solvers.inducing.factor import Summarised
+from gpevidence.solvers.vecchia.factor import Conditioned
 
 _FEWEST_ROWS = 4000
+# Rows × inducing points², for a step of about a second.
+_MOST_WORK = 1.5e10
 # If a value has moved by this factor, the last rung is laid out again.
 _STALE = 1.5
+
+
+def rows_learnt_on(structure: Structure, frozen: Prepared, rows: int) -> int:
+    """Where the default takes inducing points, it spends no more on a step than it can afford."""
+    if isinstance(frozen, Summarised) and structure.solver.name == "auto":
+        return min(rows, int(_MOST_WORK / max(len(frozen.Z), 300) ** 2))
+    return rows
 
 
 def approximate_plan(
     structure: Structure, rows: Rows, prepared: Prepared, mode: Mode, rng: np.random.Generator
 ) -> Plan:
     n, layout = len(rows.y), structure.layout
-    laid_out_for = layout.start.copy()
+    laid_out_for, seed = layout.start.copy(), rng.integers(2**63)
+
+    def sample(size: int) -> Rows:
+        return rows.take(np.sort(np.random.default_rng(seed).choice(n, size, replace=False)))
 
     def likelihood(size: int, near: Array) -> MarginalLikelihood[Linearisable]:
         kernel, own, laid_out_for[:] = structure.kernel_at(near), rows, near
-        if size == n:
-            frozen = prepared.near(kernel, rows.noise(structure.noise.at(near, rows.X)))
-        elif isinstance(prepared, Neighbours):
-            frozen = prepared.conditioned(kernel).sampled(size)
-        else:
-            own = rows.take(np.sort(rng.choice(n, size, replace=False)))
+        if size < n and structure.solver.kind == "bound":
+            own = sample(size)
             frozen = structure.solver.prepare(own.X, kernel).near(kernel, own.weights)
+        else:
+            frozen = prepared.near(kernel, rows.noise(structure.noise.at(near, rows.X)))
+        if isinstance(frozen, Conditioned):
+            frozen = frozen.sampled(size) if size < n else frozen
+        elif isinstance(frozen, Summarised) and (
+            most := rows_learnt_on(structure, frozen, size)
+        ) < len(own.y):
+            own = sample(most)
+            frozen = Summarised(frozen.solver, own.X, frozen.Z)
         return MarginalLikelihood(structure, own, frozen.trial, solve_mean=True, solve_scale=True)
 
     def is_stale(values: Array) -> bool:
@@ -45,5 +63,6 @@ def approximate_plan(
     while mode != "local" and sizes[0] > 2 * _FEWEST_ROWS:
         sizes.insert(0, max(sizes[0] // GROWTH, _FEWEST_ROWS))
     rungs = [Rung(partial(likelihood, size), n, 1) for size in sizes]
-    tolerance = min(0.03, 1e-6 * max(1, n / 300) ** 3)
+    # On many rows the step that is left is taken unseen, and gains nearly all that it promised.
+    tolerance = min(1e-6 * max(1, n / 300) ** 3, 0.5)
     return Plan(rungs, tolerance, is_stale)

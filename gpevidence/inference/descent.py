@@ -42,6 +42,11 @@ class Descent:
         self._memory = 1
         self._radius = _FIRST_RADIUS
 
+    @property
+    def last_seen(self) -> Array:
+        """`point` may be a short step beyond this, and so over a wall in the energy."""
+        return self.point if self._here is None else self._here.point
+
     def reaches(self, other: Self) -> bool:
         """Whether another descent is about to end where this one has."""
         gap = (other.point - self.point).clip(-3, 3)

@@ -117,7 +117,9 @@ class Landscape:
         for index, end in enumerate(self._ends):
             near = end.energy < lowest + _IRRELEVANT + 3 * self._target.size
             if near and index not in self._peaks:
-                self._peaks[index] = measure(self._target, end.point, end.curvature, step=1.0)
+                self._peaks[index] = measure(
+                    self._target, _top(self._target, end), end.curvature, step=1.0
+                )
         peaks = sorted(_distinct(self._peaks.values()), key=lambda peak: -peak.log_mass)
         return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _IRRELEVANT]
 
@@ -154,6 +156,10 @@ class Landscape:
             if matters and peak.squared_distances(drawn).min() > 4 + 2 * self._target.size:
                 return "a search from the prior found a peak that the draws never visited"
         return ""
+
+
+def _top(target: Target, end: Descent) -> Array:
+    return end.point if target.log_densities(end.point[None]).sum() > -np.inf else end.last_seen
 
 
 def hilltops(points: Array, heights: Array) -> Array:
@@ -219,7 +225,9 @@ def laplace(target: Target, landscape: Landscape, rng: np.random.Generator) -> E
         whiten = np.linalg.inv(peak.root)
         return measure(target, centre, whiten.T @ whiten, step)
 
-    tops = ((peak, Descent(peak.centre).run(target, 1e-7).point) for peak in landscape.peaks)
+    tops = (
+        (peak, _top(target, Descent(peak.centre).run(target, 1e-7))) for peak in landscape.peaks
+    )
     peaks = _distinct(again(peak, top, 0.03) for peak, top in tops)
     narrow = np.array([peak.log_mass for peak in peaks])
     broad = np.array([again(peak, peak.centre, 2.0).log_mass for peak in peaks])

@@ -17,10 +17,10 @@ from gpevidence.solvers.vecchia.factor import Conditioned
 _MOST_ROWS_FACTORISED = 32_000
 # It pays if four times the neighbours would take this share off the variance of a prediction.
 _WORTH_EXACTNESS = 0.02
-# Rows × points², for a pass of a few seconds.
-_MOST_INDUCING_WORK, _FEWEST_POINTS, _MOST_POINTS = 4e11, 200, 2000
+# Rows × points², for a pass of about ten seconds.
+_MOST_INDUCING_WORK, _FEWEST_POINTS, _MOST_POINTS = 4e11, 200, 1000
 # In nats: points are added until their penalty is this small.
-_SMALL_PENALTY = 2.0
+_SMALL_PENALTY = 10.0
 # In nats a row. If the nearest rows leave this much of the function, so would any points.
 _HOPELESS = 0.15
 _ROWS_SAMPLED, _ROWS_PREDICTED = 1000, 48

@@ -163,7 +163,7 @@ class Whole(Linearisable):
         pulled = self.pullback(B, mixture, directions=curvature)
         gradient = pulled.kernel @ moves.kernel
         for entry, slope in moves.noise:
-            gradient[entry] += np.einsum("i,i", slope, pulled.noise)
+            gradient[entry] += np.add.reduce(slope * pulled.noise)
         for entry, shift in moves.shifts:
             gradient[entry] += np.einsum("i,i", shift, pulled.alpha) * moves.rate
         if pulled.directions is None:

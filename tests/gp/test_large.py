@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 from gpevidence import GP, Experts, GPRegressor, Inducing, Mean, Noise, Vecchia, compare
 from gpevidence import kernels as k
@@ -175,3 +176,18 @@ def test_bad_options_are_named():
         Inducing(np.zeros((3, 2)))
     with pytest.raises(TypeError, match=r"Write Vecchia\(\)"):
         GP([1, 2], [1, 2], solver=Vecchia)
+
+
+def test_threads_change_nothing():
+    X, y = noisy_surface(rows=6000)
+
+    def results(threads):
+        with threadpool_limits(threads):
+            fit = GP(X, y, solver=Vecchia(8)).condition()
+            return [
+                fit.energy,
+                fit.model.energy(gradient=True)[1]["noise"],
+                *fit.predict(X[:600]).mean,
+            ]
+
+    assert results(2) == results(1)

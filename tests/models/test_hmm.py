@@ -384,7 +384,7 @@ def test_a_prior_on_slopes_that_start_at_zero_tells_the_states_apart():
 
 
 def test_no_climb_for_the_evidence_ends_in_a_labelling_that_is_not_counted():
-    from gpevidence.inference.descent import Descent
+    from gpevidence.inference.peaks import Landscape
     from gpevidence.inference.progress import Progress
     from gpevidence.model.posterior import Posterior
 
@@ -393,9 +393,9 @@ def test_no_climb_for_the_evidence_ends_in_a_labelling_that_is_not_counted():
     model = MixedHMM(rng.normal(size=(3, 8)), mean=mean, noise=noise)  # its peak has states alike
     target = Posterior(model._integrand(False), Progress("", False))
     with np.errstate(all="ignore"):
-        starts = target.from_uniform(rng.random((20, target.size)))
-        ends = np.array([Descent(start).run(target, 0.01, most_steps=60).point for start in starts])
-        assert np.isfinite(target.log_prior(ends)).all()
+        for start in target.from_uniform(rng.random((20, target.size))):
+            (landscape := Landscape(target)).climb(start[None])
+            assert np.isfinite([peak.log_mass for peak in landscape.peaks]).tolist() == [True]
 
 
 def test_the_fit_does_not_depend_on_units_or_origins():

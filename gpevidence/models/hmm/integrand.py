@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.model import Integrand, LogLikelihood
+from gpevidence.model import Integrand
 
 if TYPE_CHECKING:
     from gpevidence.models.hmm.model import MixedHMM
-
-_CLIMB_PRECISION = 0.01
 
 
 class HMMIntegrand(Integrand):
@@ -43,12 +41,6 @@ class HMMIntegrand(Integrand):
             # Where states overlap, a small first batch misses corners and understates its error.
             self.survey_draws, self.fewest_draws = (2048, 8192) if cost < 10_000 else (256, 1024)
             self.max_calls = int(np.clip(5e9 / cost, 20_000, 1_000_000))
-
-    def with_slopes(self, sampled: Array) -> LogLikelihood:
-        """A climb takes a last, small step unseen unless it is lost in rounding. Here that step
-        could cross into a labelling that is not counted."""
-        found = super().with_slopes(sampled)
-        return found._replace(rounding=max(found.rounding, _CLIMB_PRECISION * (self.copies > 1)))
 
     def folded(self, sampled: Array) -> Array:
         if self.copies == 1:

@@ -9,7 +9,7 @@ from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Block, Kernel, Pairs
 from gpevidence.solvers.inducing.points import smooth_diagonal
 
-_ENTRIES_AT_ONCE, _FEWEST_ROWS = 2**17, 256
+_ENTRIES_AT_ONCE, _FEWEST_ROWS = 2**18, 256
 
 
 class Basis:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, lstsq
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Block, Kernel
@@ -99,8 +99,15 @@ class _Bound(Factor):
 
     def _weights(self, B: Array) -> Array:
         """M⁻¹AᵀN⁻¹B, which is also AᵀK⁻¹B."""
-        known = self._found is not None and self._found.B is B
-        products = self._settled.products if known else self._summed(B)[0]
+        products = None
+        if (found := self._found) is not None:
+            # A fit asks for mixtures of the columns that it began with, which need no new pass.
+            mixture = np.eye(B.shape[1]) if B is found.B else lstsq(found.B, B)[0]
+            if B is found.B or np.all(
+                np.abs(B - found.B @ mixture) <= 1e-13 * np.abs(B).max(axis=0)
+            ):
+                products = found.products @ mixture
+        products = self._summed(B)[0] if products is None else products
         return lapack.dpotrs(self._settled.root, products, lower=1)[0]
 
     def gram(self, B: Array) -> Array:

@@ -21,7 +21,7 @@ def smooth_diagonal(kernel: Kernel, X: Array) -> Array:
 
 
 def greedy_points(X: Array, kernel: Kernel, count: int, enough: float = 0.0) -> Array:
-    """By pivoted Cholesky on a sample of the rows, until they leave `enough` of the mean variance."""
+    """By pivoted Cholesky on a sample of rows, until `enough` is the share of variance left."""
     rng = np.random.default_rng(0)
     if len(X) > (most := max(_CANDIDATES_PER_POINT * count, _FEWEST_CANDIDATES)):
         extremes = np.r_[X.argmin(axis=0), X.argmax(axis=0)]

@@ -13,7 +13,7 @@ from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.vecchia.neighbours import ABSENT
 
 _STRIP_ROWS = 8
-_ENTRIES_AT_ONCE, _FEWEST_SETS, _MOST_ENTRIES = 200_000, 32, 8_000_000
+_ENTRIES_AT_ONCE, _FEWEST_SETS, _MOST_ENTRIES = 400_000, 32, 8_000_000
 _FELT = 1e4
 
 
