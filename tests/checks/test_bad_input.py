@@ -79,7 +79,7 @@ def test_the_message_names_the_cause(act, message):
 def test_too_many_rows_are_refused_when_the_model_is_built():
     x = np.arange(1e6)
     with pytest.raises(TooLargeError, match=r"8,800.0 GB for the 1,000,000 rows of X.*fewer than"):
-        GP(x, x, RBF())
+        GP(x, x, RBF(), solver="dense")
 
 
 def test_too_large_a_covariance_is_refused():
