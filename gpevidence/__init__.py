@@ -1,5 +1,6 @@
 """Gaussian process regression by marginal likelihood, and model comparison by evidence."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gpevidence import kernels, models, warps
@@ -13,6 +14,7 @@ from gpevidence.solvers import Inducing, Vecchia
 from gpevidence.traces import TraceComparison, compare_traces
 
 if TYPE_CHECKING:
+    from gpevidence import plot as plot
     from gpevidence.estimators import (
         ExpertsRegressor,
         GPRegressor,
@@ -54,6 +56,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":  # it loads matplotlib
+        return import_module("gpevidence.plot")
     # scikit-learn takes longer to import than all the rest.
     if name in __all__:
         from gpevidence import estimators

@@ -10,6 +10,7 @@ from gpevidence.checks import (
     Array,
     as_choice,
     as_row_values,
+    column_names,
     is_repeated,
     repeated,
 )
@@ -18,6 +19,11 @@ from gpevidence.gp.copies import find_repeats
 
 # Variances go as the square of a spread, and the search needs room below them.
 _SMALLEST_SPREAD = 1e-100
+
+
+def name_of(y: Any) -> str:
+    (name, *_) = column_names(y) or [getattr(y, "name", "")]
+    return name if isinstance(name, str) else ""
 
 
 class Rows(NamedTuple):
@@ -54,6 +60,7 @@ class Observations:
         merged, tied: How many repeated rows were merged as copies, and how many were kept.
         conflict: Two given rows with no error bars, the same input and different y, if any.
         noise_floor: The least noise that a fit may choose by itself.
+        y_name: What the user's series or frame called y, or nothing.
     """
 
     def __init__(
@@ -67,7 +74,7 @@ class Observations:
     ) -> None:
         self.copies = as_choice(copies, "copies", ("auto", "keep", "merge"))
         drop = as_choice(missing, "missing", ("raise", "drop")) == "drop"
-        self._missing = missing
+        self._missing, self.y_name = missing, name_of(y)
         self.table = Table.of(X, allow_missing=drop)
         self.names, n = self.table.columns, len(self.table.values)
         column = partial(as_row_values, rows=n, allow_missing=drop)
@@ -121,6 +128,7 @@ class Observations:
         both = Observations(
             more.table.with_values(X), rest[0], rest[1], rest[2], self.copies, self._missing
         )
+        both.y_name = self.y_name
         used, old = self.place >= 0, np.zeros(len(self.rows.y), int)
         old[self.place[used]] = both.place[: len(used)][used]
         if len(np.unique(old)) < len(old) or not np.array_equal(both.rows.X[old], self.rows.X):

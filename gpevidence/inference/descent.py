@@ -23,6 +23,8 @@ _NEARLY_DONE = 0.05
 # Descents this close, in nats and in squared standard errors, are in one valley.
 _SAME_ENERGY, _SAME_PLACE = 1.0, 2.0
 
+Path = list[tuple[float, Array]]
+
 
 class Descent:
     """A descent from one start, which can be stopped early and taken up again.
@@ -30,6 +32,7 @@ class Descent:
     Attributes:
         point, energy, curvature: Where it stands. The energy is infinite if it could not start.
         failure: Why the last evaluation that failed did so.
+        path: The energy and the point at the start, and after each step that was accepted.
     """
 
     def __init__(self, start: Array) -> None:
@@ -37,6 +40,7 @@ class Descent:
         self.converged = False
         self.evaluations = self.failures = 0
         self.failure = ""
+        self.path: Path = []
         self._here: State | None = None
         self._history: list[State] = []
         self._memory = 1
@@ -89,6 +93,8 @@ class Descent:
         for _ in range(most_steps):
             memory = _MOST_MEMORY if here.curvature is None else self._memory
             step = propose(objective, here, self._history[-memory:], self._radius)
+            if self._here is None or here.point is not self._here.point:
+                self.path.append((here.energy, here.point))
             self._here, self.point, self.energy = here, here.point, here.energy
             self.curvature = step.metric if here.curvature is None else here.curvature
             if any(other.reaches(self) for other in known):

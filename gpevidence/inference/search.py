@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.inference.descent import MOST_STEPS, Descent
+from gpevidence.inference.descent import MOST_STEPS, Descent, Path
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.target import Objective, Stage
 from gpevidence.numerics.parallel import parallel_map
@@ -23,22 +23,27 @@ _TRIAL = 5
 
 
 class Search(NamedTuple):
-    """The best descent on the objective itself, and the work that finding it took."""
+    """The best descent on the objective itself, and the work that finding it took.
+
+    `paths` has, for each stage, that of every descent on it.
+    """
 
     best: Descent
     starts: int
     evaluations: int
     failures: int
+    paths: tuple[list[Path], ...] = ()
 
     def continued(self, later: "Search") -> "Search":
         work = self.evaluations + later.evaluations, self.failures + later.failures
-        return Search(later.best, self.starts, *work)
+        return Search(later.best, self.starts, *work, self.paths + later.paths)
 
 
 def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: Progress) -> Search:
     """The first start is always followed; the others compete by their energy."""
     candidates, followed = list(starts), min(len(starts), stages[0].descents)
     runs: list[Descent] = []
+    paths = []
     for number, stage in enumerate(stages):
         progress.describe(f"stage {number + 1} of {len(stages)}")
         candidates = list(map(stage.repair, candidates))
@@ -59,6 +64,7 @@ def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: P
             chase = partial(race, known=[leader], most_steps=steps)
             field += parallel_map(chase, [Descent(point) for point in points])
         runs, followed = runs + field, followed + len(fresh)
+        paths.append([descent.path for descent in field])
         ends = _distinct(field, _PHOTO_FINISH if last else _MARGIN)
         candidates = [end.point for end in ends] or candidates
     if not ends:
@@ -71,7 +77,8 @@ def search(stages: Sequence[Stage], starts: Array, tolerance: float, progress: P
     best = min(ends, key=lambda end: end.energy - tolerance * end.converged)
     if not best.converged:  # it stopped short on meeting a rival
         run(best, tolerance=tolerance)
-    return Search(best, followed, sum(r.evaluations for r in runs), sum(r.failures for r in runs))
+    work = sum(r.evaluations for r in runs), sum(r.failures for r in runs)
+    return Search(best, followed, *work, tuple(paths))
 
 
 def _run(objective: Objective, rows: int, descent: Descent, **options: Any) -> Descent:

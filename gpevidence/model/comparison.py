@@ -1,19 +1,17 @@
 """Rival models, ranked by their evidence."""
 
-import textwrap
 from collections.abc import Iterator, Mapping
 from functools import partial
-from html import escape
 from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 
-from gpevidence.checks import Immutable, Seed, as_numbers
+from gpevidence.checks import Seed, as_numbers
 from gpevidence.model.base import Model
 from gpevidence.model.evidence import Evidence, describe_defaults
 from gpevidence.model.mixture_prediction import MixturePrediction
-from gpevidence.model.table import WIDTH, format_table, html_table, with_error
+from gpevidence.model.table import Grid, Section, Sectioned, with_error, wrapped
 from gpevidence.numerics.logs import normalised
 from gpevidence.numerics.parallel import parallel_map
 
@@ -94,7 +92,7 @@ def _require_alike(models: Mapping[str, "Model[Any]"]) -> None:
             )
 
 
-class Comparison(Immutable):
+class Comparison(Sectioned):
     """What `compare` returns. Print it for the table.
 
     Attributes:
@@ -223,18 +221,10 @@ class Comparison(Immutable):
                 lines += describe_defaults(each.default_priors)
         return lines
 
-    def summary(self) -> str:
+    def _sections(self) -> list[Section]:
         header, rows = self._table()
-        notes = "\n".join(textwrap.fill(note, WIDTH) for note in self._notes())
-        table = format_table(header, rows, "<>>>><"[: len(header)])
-        return "\n\n".join(filter(None, [table, notes, "\n".join(self._defaults())]))
+        table = Grid(header, rows, "<>>>><"[: len(header)])
+        return [table, wrapped(self._notes()), self._defaults()]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.summary()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        defaults = escape("\n".join(self._defaults()))
-        return html_table(*self._table()) + notes + f"<pre>{defaults}</pre>" * bool(defaults)

@@ -1,6 +1,7 @@
 """A model's evidence: running an estimator, and what comes back."""
 
 import textwrap
+from collections.abc import Iterator
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from gpevidence.inference.progress import Progress
 from gpevidence.model.draws import as_points
 from gpevidence.model.mixture_prediction import MixturePrediction
 from gpevidence.model.posterior import Posterior
-from gpevidence.model.table import WIDTH, Summarised, format_table, with_error
+from gpevidence.model.table import WIDTH, Grid, Section, Sectioned, with_error
 from gpevidence.numerics.logs import normalised
 from gpevidence.numerics.threads import threads_for
 
@@ -36,7 +37,7 @@ _USED_BY = {
 _WORK_TO_TOLERANCE = ("importance", "smc")
 
 
-class Evidence(Summarised):
+class Evidence(Sectioned):
     """The probability of the observations under a model, with its parameters integrated out.
 
     Attributes:
@@ -144,7 +145,7 @@ class Evidence(Summarised):
                 integrand.predict(integrand.space.values(points), X, **options), counts
             )
 
-    def summary(self) -> str:
+    def _sections(self) -> Iterator[Section]:
         """The estimate, whether it can be trusted, the posterior, and any default priors."""
         effort = f", in {self.calls:,} likelihood calls" * bool(self.calls)
         lines = [
@@ -157,16 +158,16 @@ class Evidence(Summarised):
             lines.append(
                 f"{self.failures:,} calls failed numerically, and counted as zero likelihood."
             )
+        yield lines
         rows = [
             (label, *(f"{figure:.5g}" for figure in _moments(self._draws[:, index])))
             for slot, index, label in self.model._labels()
             if not slot.parameter.fixed
         ]
         if rows:
-            lines += ["", format_table(("parameter", "median", "2.5%", "97.5%"), rows, "<>>>")]
+            yield Grid(("parameter", "median", "2.5%", "97.5%"), rows, "<>>>")
         if self.default_priors:
-            lines += ["", "Default priors:", *describe_defaults(self.default_priors)]
-        return "\n".join(lines)
+            yield ["Default priors:", *describe_defaults(self.default_priors)]
 
     def __repr__(self) -> str:
         verdict = "reliable" if self.reliable else "not reliable"

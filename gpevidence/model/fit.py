@@ -1,6 +1,5 @@
 """What fitting any model returns, and how it prints."""
 
-import textwrap
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from gpevidence.checks import Array
 from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy, Likelihood
 from gpevidence.model.profile import Profile
-from gpevidence.model.table import WIDTH, Summarised, format_table
+from gpevidence.model.table import Grid, Section, Sectioned, wrapped
 from gpevidence.model.uncertainty import variances
 from gpevidence.parameters import Slot
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 _FLAT = 1e-2
 
 
-class Fit(Summarised):
+class Fit(Sectioned):
     """A model at one set of parameter values.
 
     Attributes:
@@ -168,7 +167,7 @@ class Fit(Summarised):
     def _title(self) -> str:
         return self.model._title()
 
-    def summary(self) -> str:
+    def _sections(self) -> list[Section]:
         """The parameters with their standard errors, and in words how the fit went."""
         heading = [
             self._title(),
@@ -176,9 +175,8 @@ class Fit(Summarised):
         ]
         if self.energy != -self.log_likelihood:
             heading.append(f"Energy, with the priors: {self.energy:.4f}")
-        table = format_table(("parameter", "value", "std error", ""), list(self._table()), "<>><")
-        notes = [textwrap.fill(note, WIDTH) for note in self._notes()]
-        return "\n".join([*heading, "", table, "", *notes])
+        table = Grid(("parameter", "value", "std error", ""), list(self._table()), "<>><")
+        return [heading, table, wrapped(self._notes())]
 
     def __repr__(self) -> str:
         return f"<{self._title()}; log {self._LIKELIHOOD} {self.log_marginal_likelihood:.4f}>"

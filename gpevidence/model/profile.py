@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpevidence.checks import Array, Immutable, NumericalError, as_choice, as_count, as_numbers
+from gpevidence.checks import Array, NumericalError, as_choice, as_count, as_numbers
 from gpevidence.inference.descent import Descent
 from gpevidence.inference.progress import Progress
 from gpevidence.model.energy import Energy
-from gpevidence.model.table import format_table
+from gpevidence.model.table import Grid, Section, Sectioned
 
 if TYPE_CHECKING:
+    from gpevidence.model.base import Model
     from gpevidence.model.fit import Fit
 
 _ERRORS_EACH_WAY, _MOST_LOG_REACH = 3.0, 5.0
 _TOLERANCE = 1e-6
 
 
-class Profile(Immutable):
+class Profile(Sectioned):
     """What `Fit.profile` returns.
 
     Attributes:
@@ -31,7 +32,8 @@ class Profile(Immutable):
         self, fit: "Fit", names: tuple[str, ...], values: Any, points: int, others: str
     ) -> None:
         optimise = as_choice(others, "others", ("optimised", "held")) == "optimised"
-        self.names, self.others, entries = names, others, _entries(fit, names)
+        self.names, self.others, entries = names, others, entries_named(fit, names)
+        self._fitted, self._captions = fit._values[entries], captions_of(fit.model, entries)
         if values is None:
             grids = [_grid(fit, entry, as_count(points, "points", least=2)) for entry in entries]
         else:
@@ -66,19 +68,26 @@ class Profile(Immutable):
             s.name: ends[..., s.where].reshape(*shape, *s.shape) for s in layout.slots
         }
 
-    def __str__(self) -> str:
+    def _sections(self) -> list[Section]:
         lowest, labels = self.energy.min(), [[f"{v:.5g}" for v in grid] for grid in self.values]
         header = [" \\ ".join(self.names), *(labels[1] if len(labels) > 1 else ["energy"])]
         rises = (self.energy - lowest).reshape(len(labels[0]), -1)
         rows = [[v, *(f"{e:.3f}" for e in row)] for v, row in zip(labels[0], rises, strict=True)]
         title = f"Energy above {lowest:.4f}, with the other parameters {self.others}"
-        return f"{title}\n\n{format_table(header, rows, '>' * len(header))}"
+        return [[title], Grid(header, rows, ">" * len(header))]
 
     def __repr__(self) -> str:
         return f"<Energy profile of {' and '.join(self.names)}, at {self.energy.size} points>"
 
 
-def _entries(fit: "Fit", names: tuple[str, ...]) -> list[int]:
+def captions_of(model: "Model[Any]", entries: list[int]) -> list[str]:
+    """Their names, with any unit that the user could not know."""
+    labels = {entry: (slot, label) for slot, entry, label in model._labels()}
+    each = ((labels[entry][1], model._unit(labels[entry][0], entry)) for entry in entries)
+    return [f"{label} ({unit})" if unit else label for label, unit in each]
+
+
+def entries_named(fit: "Fit", names: tuple[str, ...]) -> list[int]:
     known = {label: entry for _, entry, label in fit.model._labels()}
     for name in names:
         if not isinstance(name, str) or name not in known:

@@ -1,6 +1,5 @@
 """A fitted mixture of experts."""
 
-import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from gpevidence.gp.experts.em import Mixture
 from gpevidence.gp.notes import data_notes
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.model import MixturePrediction, Prediction
-from gpevidence.model.table import WIDTH, Summarised, describe_shape, format_table
+from gpevidence.model.table import Grid, Section, Sectioned, describe_shape, wrapped
 from gpevidence.models import LinearFit
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 _SHUT = 1e-12
 
 
-class ExpertsFit(Summarised):
+class ExpertsFit(Sectioned):
     """What `Experts.fit` returns.
 
     Attributes:
@@ -101,14 +100,15 @@ class ExpertsFit(Summarised):
         experts = f"{count} expert{'s' * (count > 1)}"
         return f"Mixture of {experts} on {shape}: {self._gate.kind} gate ({self.kind})"
 
-    def summary(self) -> str:
+    def _sections(self) -> list[Section]:
         """Each expert's rows and parameters, and in words how the fit went."""
         what = "Lower bound on the log likelihood" if self.kind == "bound" else "Log likelihood"
-        table = format_table(("expert", "rows", "parameter", "value"), list(self._table()), "<><>")
-        notes = [textwrap.fill(note, WIDTH) for note in self._notes()]
-        return "\n".join(
-            [self._title(), f"{what}: {self.log_likelihood:.4f}", "", table, "", *notes]
-        )
+        table = Grid(("expert", "rows", "parameter", "value"), list(self._table()), "<><>")
+        return [
+            [self._title(), f"{what}: {self.log_likelihood:.4f}"],
+            table,
+            wrapped(self._notes()),
+        ]
 
     def __repr__(self) -> str:
         return f"<{self._title()}>"
