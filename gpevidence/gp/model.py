@@ -72,10 +72,12 @@ class GP(Model[GPFit]):
             data, kernel, noise, MeanParts.of(mean), warp, solver, bool(reml), self._SHARED
         )
         self._layout, self._solver_option = structure.layout, solver
+        self._first_data = data  # which set the scaling and defaults, whatever rows are added
         self._take(data, structure)
 
     def _observations(self, *given: Any) -> Observations:
-        return Observations(*given)
+        """A kernel search's candidates come with theirs, so that all share one decision."""
+        return given[0] if isinstance(given[0], Observations) else Observations(*given)
 
     def _take(self, data: Observations, structure: Structure) -> None:
         """Set all that depends on the rows."""
@@ -93,7 +95,7 @@ class GP(Model[GPFit]):
         if structure.warps is not None:
             structure.warps.check(data.given.y, data.place >= 0)
             structure = structure._replace(warps=structure.warps.frozen(self._data.rows.y))
-        for name in ("kernel", "_binding", "_layout", "_solver_option"):
+        for name in ("kernel", "_binding", "_layout", "_solver_option", "_first_data"):
             setattr(model, name, getattr(self, name))
         model._take(data, structure._replace(table=data.table.with_values(data.rows.X)))
         missed = (

@@ -1,0 +1,90 @@
+"""What a fit's residuals say is worth trying next."""
+
+from itertools import combinations
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.gp.observations import Observations
+from gpevidence.gp.search.design import Design
+from gpevidence.gp.search.study import Study
+from gpevidence.kernels.survey import standardised
+from gpevidence.numerics.periodogram import likely_periods
+
+_MOST_COLUMNS, _MOST_PERIODS, _MOST_LEVELS, _MOST_PAIRED = 3, 3, 50, 12
+_DEGREE = 5
+# In nats. A clue that is weaker than this is not followed.
+_FAINT_CYCLE, _CLEAR = 2.0, 5.0
+
+
+class Clues:
+    """Each is ranked by what adding its functions to the mean would gain, with K held.
+
+    Attributes:
+        noise: The typical variance of what the design cannot predict.
+    """
+
+    def __init__(self, study: Study, data: Observations, design: Design) -> None:
+        model = study.model(design, data)
+        with np.errstate(all="ignore"):
+            solution = model._at_best_mean.solve(design.vector(model))
+        self._study, self._design, self._factor = study, design, solution.factor
+        self.X, self._Z = data.rows.X, standardised(data.rows.X)[0]
+        self._Z -= self._Z.mean(axis=0)
+        self._alpha = self._factor.solve(solution.residual)[:, 0]
+        self.noise = float(np.exp(self._factor.logdet / len(self.X)))
+
+    def _gain(self, basis: Array) -> float:
+        """Less the half a nat that each function gains by chance."""
+        basis = basis - basis.mean(axis=0)
+        pull = self._alpha @ basis
+        best, _, rank, _ = np.linalg.lstsq(self._factor.gram(basis), pull, rcond=1e-10)
+        return float(np.round(0.5 * (pull @ best - rank), 6))
+
+    def columns(self) -> list[int]:
+        """Of numbers, along which something is left."""
+
+        def gain(column: int) -> float:
+            ranks = np.unique(self.X[:, column], return_inverse=True)[1]
+            return self._gain(
+                np.cos(np.outer(ranks, np.arange(1, _DEGREE + 1)) * np.pi / len(ranks))
+            )
+
+        return sorted(self._study.axes, key=gain, reverse=True)[:_MOST_COLUMNS]
+
+    def slopes(self) -> list[int]:
+        """All the columns along which a slope is clearly left."""
+        return [c for c in self._study.axes if self._gain(self._Z[:, [c]]) > _CLEAR]
+
+    def pairs(self) -> list[tuple[int, int]]:
+        """The two columns whose product is most clearly left, if any is."""
+        used = {column for piece in self._design.pieces for column in piece.columns}
+        some = sorted(self._study.axes, key=lambda column: column not in used)[:_MOST_PAIRED]
+        gains = {
+            (a, b): self._gain(self._Z[:, [a]] * self._Z[:, [b]])
+            for a, b in combinations(sorted(some), 2)
+        }
+        return [pair for pair, gain in gains.items() if _CLEAR < gain == max(gains.values())]
+
+    def categories(self) -> list[int]:
+        def gain(column: int) -> float:
+            levels, counts = np.unique(self.X[:, column], return_counts=True)
+            commonest = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
+            return self._gain(1.0 * (self.X[:, [column]] == commonest))
+
+        return sorted(self._study.categories, key=gain, reverse=True)[:_MOST_COLUMNS]
+
+    def periods(self) -> list[tuple[int, float]]:
+        """Columns and periods, from y and from the residuals, that the design does not have."""
+        pieces, gains = self._design.pieces, {}
+        known = [(p.columns[0], p.values["period"]) for p in pieces if p.is_cycle]
+        for column, axis in self._study.axes.items():
+            x = self.X[:, column]
+            for period in [*self._study.periods(column), *likely_periods(x, self._alpha, 2)]:
+                turns = (axis.extent * abs(1 / period - 1 / p) for c, p in known if c == column)
+                if axis.shows(period) and min(turns, default=1) > 0.5:
+                    angle = 2 * np.pi / period * (x - axis.low)
+                    known.append((column, float(period)))
+                    gains[known[-1]] = self._gain(np.column_stack([np.cos(angle), np.sin(angle)]))
+        ranked = sorted(gains, key=gains.__getitem__, reverse=True)
+        return [each for each in ranked[:_MOST_PERIODS] if gains[each] > _FAINT_CYCLE]

@@ -1,0 +1,114 @@
+"""Growing a kernel: the best design so far has its children tried, until none is better."""
+
+import math
+from functools import partial
+
+from gpevidence.checks import NumericalError
+from gpevidence.gp.observations import Observations
+from gpevidence.gp.search.candidate import Candidate, climb
+from gpevidence.gp.search.clock import Clock
+from gpevidence.gp.search.clues import Clues
+from gpevidence.gp.search.design import Design
+from gpevidence.gp.search.moves import Move, Moves
+from gpevidence.gp.search.study import Study
+from gpevidence.inference.progress import Progress
+from gpevidence.kernels import RBF, SHO
+from gpevidence.numerics.parallel import parallel_map
+
+# Among many candidates one wins by chance, so each base kernel must earn this many nats, and
+# structure of any kind some more. A choice among columns costs the log of their number as well.
+PRICE_OF_A_PIECE, PRICE_OF_STRUCTURE = 2.5, 2.5
+# Every child takes a few steps, and the leaders go on to their peaks.
+_FIRST_STEPS, _LEADERS, _MOST_STEPS = 4, 3, 40
+# A child that is this far behind its parent after its first steps will not catch up.
+_HOPELESS = 8.0
+_MOST_ROUNDS, _FINALISTS = 24, 3
+# Below this an oscillator is too damped to be called a cycle.
+LEAST_QUALITY = 0.8
+
+
+class Growth:
+    """Attributes:
+    tried: Every candidate that was fitted, the one with no structure first.
+    complete: Whether it stopped because no child was better, and not for lack of time.
+    """
+
+    def __init__(self, study: Study, data: Observations, clock: Clock) -> None:
+        self._study, self.data, self._clock = study, data, clock
+        columns = max(len(study.axes) + len(study.categories), 1)
+        self._price = PRICE_OF_A_PIECE + math.log(columns)
+        endless = Clock(math.inf, Progress("", False))
+        if not (plain := climb(study, data, endless, _MOST_STEPS, [Design()])):
+            raise NumericalError(
+                "The likelihood fails even with no kernel. Let the noise be fitted."
+            )
+        self.tried, parent = [plain], None
+        for _ in range(0 if study.is_explained else _MOST_ROUNDS):
+            if parent is self.leader or clock.left < 0:
+                break
+            parent = self.leader
+            clock.describe(parent.design.name(study.table))
+            self._expand(parent)
+        self.complete = clock.left > 0
+
+    def _cost(self, candidate: Candidate) -> float:
+        pieces = len(candidate.design.pieces)
+        return self._price * pieces + PRICE_OF_STRUCTURE * bool(pieces)
+
+    def _score(self, candidate: Candidate) -> float:
+        return candidate.log_evidence - self._cost(candidate)
+
+    @property
+    def _ranked(self) -> list[Candidate]:
+        return sorted(filter(self._is_sound, self.tried), key=self._score, reverse=True)
+
+    @property
+    def leader(self) -> Candidate:
+        return self._ranked[0]
+
+    def _is_sound(self, candidate: Candidate) -> bool:
+        """A cycle that has become something else would be described wrongly."""
+        return all(
+            self._study.axes[piece.columns[0]].shows(piece.values["period"])
+            and (piece.kind is not SHO or piece.values["quality"] > LEAST_QUALITY)
+            for piece in candidate.design.pieces
+            if piece.is_cycle
+        )
+
+    def _is_allowed(self, design: Design) -> bool:
+        study = self._study
+        if study.options.get("solver") == "statespace":
+            return study.is_series(design)
+        # On a long series, an RBF would cost the exact solver.
+        long = self.data is not study.data and len(study.axes) == 1
+        return not (long and any(piece.kind is RBF for piece in design.pieces))
+
+    def _climbed(self, moves: list[Move], steps: int) -> list[Candidate]:
+        job = partial(climb, self._study, self.data, self._clock, steps)
+        return [found for found in parallel_map(job, moves) if found]
+
+    def _expand(self, parent: Candidate) -> None:
+        study, settled = self._study, [each.design for each in self.tried if each.converged]
+        try:
+            moves = list(Moves(study, parent.design, Clues(study, self.data, parent.design)))
+        except NumericalError:
+            return
+        moves = [m for m in moves if self._is_allowed(m[0]) and not any(map(m[0].is_like, settled))]
+        children = sorted(self._climbed(moves, _FIRST_STEPS), key=self._score, reverse=True)
+        bar = self._score(parent) - _HOPELESS
+        hopeful = [c for c in children if self._is_sound(c) and self._score(c) > bar][:_LEADERS]
+        going = [child for child in hopeful if not child.converged]
+        arrived = self._climbed([[child.design] for child in going], _MOST_STEPS)
+        if len(arrived) == len(going):
+            children = [child for child in children if not any(child is each for each in going)]
+        self.tried += arrived + children
+
+    def finalists(self) -> list[Candidate]:
+        """The leader, its nearest rivals that are no more elaborate, and no structure at all."""
+        ranked = self._ranked
+        most, best = self._cost(ranked[0]), {}
+        for each in ranked:
+            if self._cost(each) <= most:
+                best.setdefault(each.design.form, each)
+        plain = best.pop(())
+        return [*list(best.values())[:_FINALISTS], plain]

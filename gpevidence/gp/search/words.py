@@ -1,0 +1,161 @@
+"""A sentence for each term. Its figures are read from the fit, and its shape from the posterior."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpevidence.checks import Array
+from gpevidence.gp.fit import GPFit
+from gpevidence.gp.search.design import NO_STRUCTURE, Design, Piece, Term
+from gpevidence.gp.search.study import Study
+from gpevidence.gp.search.units import Units, figure
+from gpevidence.kernels import SHO, Categorical, Constant, Linear, Matern12
+
+_WINDOWS, _PHASES = 25, 32
+# A curve is a trend if it is this well correlated with its column.
+_STEADY = 0.85
+# A cycle's size is said to change if it does so by this share of its average.
+_CHANGED = 0.1
+
+
+def describe(study: Study, design: Design, best: GPFit, shapes: GPFit) -> list[str]:
+    """`shapes` has the values of `best`, on as many of its rows as are cheap."""
+    each = (_Term(study, shapes, place, design) for place in range(len(design.terms)))
+    terms = [term.sentence() for term in each]
+    mean = list(_mean(study, best))
+    if not terms:
+        terms = [NO_STRUCTURE + " beyond the mean" * bool(mean)]
+    sentences = [*mean, *terms, *_noise(study, design, best)]
+    warped = best.model._structure.warps is not None
+    return [s + ", on the warped scale" * (warped and any(map(str.isdigit, s))) for s in sentences]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _mean(study: Study, fit: GPFit) -> Iterator[str]:
+    if study.sloped:
+        names = [Units(study.table, column).name for column in sorted(study.sloped)]
+        yield f"a mean that is linear in {_listed(names)}"
+    for function in fit.model._structure.functions:
+        yield f"the mean function {function.label}"
+
+
+def _noise(study: Study, design: Design, fit: GPFit) -> Iterator[str]:
+    rows, parameters = study.data.rows, fit.parameters
+    variance = parameters["noise"] + (0 if design.terms else parameters.get("white.variance", 0))
+    if study.is_explained or not np.any(variance):
+        yield "no noise" + " beyond the error bars" * bool(rows.y_error.any())
+        return
+    sizes = " to ".join(dict.fromkeys(figure(f(variance) ** 0.5) for f in (np.min, np.max)))
+    text = f"noise of standard deviation {sizes}" + " at weight 1" * bool((rows.weights != 1).any())
+    if groups := fit.model._structure.noise.groups:
+        text += f", by {Units(study.table, groups.column).name}"
+    yield text + ", beyond the error bars" * bool(rows.y_error.any())
+
+
+def _direction(x: Array, y: Array) -> int:
+    """1 if y rises steadily with x, −1 if it falls so, and else 0."""
+    if not (np.ptp(x) and np.ptp(y)):
+        return 0
+    correlation = np.corrcoef((x - x[0]) / np.ptp(x), (y - y[0]) / np.ptp(y))[0, 1]
+    return int(np.sign(correlation)) * bool(abs(correlation) > _STEADY)
+
+
+class _Term:
+    def __init__(self, study: Study, fit: GPFit, place: int, design: Design) -> None:
+        self._study, self._X = study, fit._rows.X
+        self._term: Term = design.terms[place]
+        self._predictor = fit._solution.factor.predict(
+            fit._targets, place if len(design.terms) > 1 else None
+        )
+        self._values = self._at(self._X)
+
+    def _at(self, X: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self._predictor.means(X)[:, 0]
+
+    def _names(self, columns: Sequence[int]) -> str:
+        return _listed([Units(self._study.table, column).name for column in columns])
+
+    def sentence(self) -> str:
+        term, spread = self._term, f"of standard deviation {figure(self._values.std())}"
+        first = term.pieces[0]
+        if first.kind is Constant:
+            return f"a level of {figure(self._values[0], 3)}"
+        if first.kind is Categorical:
+            return f"an offset for each {self._names(first.columns)}, {spread}"
+        groups = [piece.columns[0] for piece in term.pieces if piece.kind is Categorical]
+        numbers = [column for column in term.columns if column not in groups]
+        differs = f", which differs by {self._names(groups)}" if groups else ""
+        along = f" along {self._names(first.columns)}" * (len(self._study.table.kinds) > 1)
+        if first.is_cycle:
+            others = [column for column in numbers if column not in first.columns]
+            changes = f", which changes with {self._names(others)}" if others else ""
+            return self._cycle(first, along, bool(others or groups)) + changes + differs
+        if len(numbers) > 1:
+            if all(piece.kind in (Linear, Categorical) for piece in term.pieces):
+                return f"an effect of the product of {self._names(numbers)}, {spread}{differs}"
+            return f"{_texture(first)} joint effect of {self._names(numbers)}, {spread}{differs}"
+        return self._curve(first, along, spread, bool(groups)) + differs
+
+    def _curve(self, first: Piece, along: str, spread: str, grouped: bool) -> str:
+        column, pieces = first.columns[0], self._term.pieces
+        x, units = self._X[:, column], Units(self._study.table, column)
+        degree = sum(piece.kind is Linear for piece in pieces)
+        way = 0 if grouped else _direction(x, self._values)
+        moving = "rising" if way > 0 else "falling"
+        if smooth := next((piece for piece in pieces if piece.is_smooth), None):
+            scale = f"on a scale of {units.length(float(smooth.values['lengthscale']))}"
+            if way:
+                texture = _texture(smooth).removeprefix("a ")
+                return f"a {moving} trend{along}, {texture} {scale}, {spread}"
+            return f"{_texture(smooth)} variation{along} {scale}, {spread}".removeprefix("a ")
+        if grouped:
+            return f"a {'curved' if degree > 1 else 'straight'} trend{along}, {spread}"
+        if degree > 1:
+            return f"a trend{along} that bends {'up' if self._values.sum() > 0 else 'down'}ward"
+        slope = np.ptp(self._values) / (np.ptp(x) or 1)
+        return f"a {moving} trend{along} of {units.rate(slope, self._study.axes[column].extent)}"
+
+    def _cycle(self, first: Piece, along: str, varies: bool) -> str:
+        column, period = first.columns[0], float(first.values["period"])
+        axis, units = self._study.axes[column], Units(self._study.table, column)
+        text = f"a cycle of {units.length(period, 3)}{along}"
+        # Amplitudes are forgotten over Q/π turns.
+        loose = first.kind is SHO and first.values["quality"] * period / np.pi < axis.extent
+        drift = next((p for p in self._term.pieces if p.is_smooth and column in p.columns), None)
+        remarks = ["irregular in size and timing"] * bool(loose)
+        if drift:
+            scale = units.length(float(drift.values["lengthscale"]))
+            remarks.append(f"with a shape that drifts on a scale of {scale}")
+        if varies:
+            return ", ".join([text, *remarks])
+        starts, sizes, levels = self._turns(column, period)
+        ends = np.polyval(np.polyfit((starts - starts[0]) / axis.extent, sizes, 1), [0, 1])
+        way = _direction(starts, sizes) * (np.ptp(ends) > _CHANGED * sizes.mean())
+        if way:
+            text += f" whose size {'grows' if way > 0 else 'shrinks'}"
+            size = f"from {figure(sizes[0])} to {figure(sizes[-1])} between trough and peak"
+        else:
+            size = f"{'about ' * bool(remarks)}{figure(np.median(sizes))} from trough to peak"
+        # A periodic kernel has a level of its own, which its other factors move too.
+        if np.ptp(levels) > 0.5 * sizes.mean() and (way := _direction(starts, levels)):
+            remarks.append(f"about a {'rising' if way > 0 else 'falling'} trend")
+        return ", ".join([text, size, *remarks])
+
+    def _turns(self, column: int, period: float) -> tuple[Array, Array, Array]:
+        """Single turns of a cycle, from where the data are: their starts, sizes and levels."""
+        x, phases = self._X[:, column], np.linspace(0, 1, _PHASES + 1)
+        middles = np.quantile(x, np.linspace(0, 1, _WINDOWS), method="nearest")
+        starts = (middles - period / 2).clip(x.min(), max(x.max() - period, x.min()))
+        X = np.tile(self._X[0], (_WINDOWS * len(phases), 1))
+        X[:, column] = np.add.outer(starts, period * phases).ravel()
+        turns = self._at(X).reshape(_WINDOWS, -1)
+        levelled = turns - np.outer(turns[:, -1] - turns[:, 0], phases)
+        return starts, np.ptp(levelled, axis=1), turns[:, 1:].mean(axis=1)
+
+
+def _texture(piece: Piece) -> str:
+    return "a rough" if piece.kind is Matern12 else "a smooth"
