@@ -155,6 +155,19 @@ class KernelMap:
     def __call__(self, values: Array) -> Kernel:
         return _filled(self._kernel, iter(self._sources), values)
 
+    @property
+    def unstated(self) -> list[Any]:
+        """The factors' redundant variances, which are no parameters. A saved fit sets its own."""
+        return [source["variance"] for source in self._holding_unstated()]
+
+    @unstated.setter
+    def unstated(self, variances: list[Any]) -> None:
+        for source, variance in zip(self._holding_unstated(), variances, strict=True):
+            source["variance"] = variance
+
+    def _holding_unstated(self) -> list[dict[str, Any]]:
+        return [s for s in self._sources if "variance" in s and not hasattr(s["variance"], "read")]
+
 
 def _variance_guide(start: Any, typical: Any) -> Guide:
     meanings = ("the term adds nothing", "the function is smoother than the kernel expects")

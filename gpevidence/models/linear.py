@@ -61,7 +61,7 @@ class Linear(Model["LinearFit"]):
             raise TypeError(
                 f"prior is {prior!r}. Give a NormalGamma, or a prior in each Parameter."
             )
-        self._conjugate = None if prior is None else prior.sized(data.count)
+        self._prior, self._conjugate = prior, None if prior is None else prior.sized(data.count)
 
         spread, (start, variance) = y_spread(self.y), data.least_squares()
         widths = coefficient_width(spread) / data.spreads

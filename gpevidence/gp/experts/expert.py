@@ -24,7 +24,7 @@ class _SharedGP(GP):
         super().__init__(*given, copies="keep", **options)
 
     def _observations(self, *given: Any) -> Observations:
-        data = Observations(*given)
+        data = super()._observations(*given)
         data.noise_floor = self._floor
         return data
 

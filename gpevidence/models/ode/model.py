@@ -105,6 +105,14 @@ class ODE(Model[ODEFit]):
         if clash := {each.name for each in rates} & {each.name for each in firsts + noises}:
             raise ValueError(f"parameters has {clash.pop()!r}, a name that is taken. Rename it.")
         self._layout = layout = Layout(rates + firsts + noises)
+        variances = [each.value for each in noises]
+        self._stated = {
+            "parameters": {each.name: each.value for each in rates},
+            "initial": {name: each.value for name, each in zip(states, firsts, strict=True)},
+            "noise": variances[0]
+            if noises[0].name == "noise"
+            else dict(zip(data.names, variances, strict=True)),
+        }
         slots = [(each.name, layout[each.name]) for each in rates]
         arguments = [Argument(name, s.where.start, s.where.stop, s.shape) for name, s in slots]
         moving = np.zeros(layout.size, bool)

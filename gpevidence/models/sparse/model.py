@@ -110,6 +110,7 @@ class SparseBayes(Model[SparseBayesFit]):
             raise ValueError(f'penalty is {penalty}. Give 0 or more nats, or "auto".')
         self.penalty = float(penalty)
         noise = checked_value(noise, "noise")
+        self._stated = {"precision": precision, "noise": noise}
         held = noise if getattr(noise, "fixed", False) else None
         self._outputs = [
             Output(design, each, self.shared, self.penalty, held) for each in columns.T

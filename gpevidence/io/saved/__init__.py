@@ -1,0 +1,94 @@
+"""A fit as one file of JSON and arrays. docs/saving.md gives the format, which only ever grows."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpevidence.gp.experts import ExpertsFit
+from gpevidence.io.saved import archive
+from gpevidence.io.saved.codec import Decoder, Encoder
+from gpevidence.io.saved.families import describe, disagreements, restore
+from gpevidence.io.saved.labels import NeedsPandas
+from gpevidence.io.saved.own import matched
+from gpevidence.model import Fit
+
+__all__ = ["load", "save"]
+
+
+def save(fit: Fit | ExpertsFit, path: str | os.PathLike[str]) -> None:
+    """Write a fit, with its data, to a file that `load` opens in this and every later release.
+
+    The file appears whole or not at all. If the fit is refused, an old file stays as it was.
+    """
+    _require_fit(fit)
+    encode = Encoder()
+    record = encode(describe(fit))
+    own = {name: piece.value for name, piece in encode.needs.pieces.items()}
+    try:  # now, while the user still has the fit
+        with np.errstate(all="ignore"):
+            restore(Decoder(encode.arrays, encode.parameters, own)(record), rehearsal=True)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"The fit cannot be saved, as it would not load again: {archive.reason(error)}."
+        ) from error
+    document = {"needs": encode.needs.record(), "fit": record, "parameters": encode.parameters}
+    archive.write(Path(path), {"release": _release()} | document, encode.arrays)
+
+
+def load(path: str | os.PathLike[str], /, **own: Any) -> Any:
+    """The fit that `save` wrote. Nothing is fitted again, and no code in the file is run.
+
+    Args:
+        own: Any function, kernel, warp or prior of your own that the model had, as in
+            `load(path, Cauchy=Cauchy(), drift=drift)`. Leave them out to be told their names.
+    """
+    path = Path(path)
+    document, arrays = archive.read(path)
+    with archive.damage_reported(path):
+        needs = {name: (str(n["kind"]), str(n["was"])) for name, n in document["needs"].items()}
+    given, passed = matched(path, needs, own), ", ".join(own)
+    try:
+        with np.errstate(all="ignore"), archive.damage_reported(path):
+            record = Decoder(arrays, document["parameters"], given)(document["fit"])
+            fit = restore(record)
+            difference = next(disagreements(fit, record), "")
+    except ValueError as error:
+        if isinstance(cause := error.__cause__, NeedsPandas):
+            raise ValueError(f"{path} cannot be loaded here. {cause}") from None
+        if own and isinstance(cause, Exception):
+            raise _not_the_same(path, passed, archive.reason(cause)) from cause
+        raise
+    if difference and own:
+        raise _not_the_same(path, passed, difference)
+    if difference:  # a nearly singular fit hangs on the machine's rounding, and must still open
+        warnings.warn(f"{path} does not give quite the same fit here: {difference}.", stacklevel=2)
+    return fit
+
+
+def _not_the_same(path: Path, passed: str, why: str) -> ValueError:
+    return ValueError(
+        f"With the {passed} that you passed, {path} is not the fit that was saved: {why}. Pass "
+        "the code that it was made with, with the same settings."
+    )
+
+
+def _require_fit(fit: object) -> None:
+    if isinstance(fit, Fit | ExpertsFit):
+        return
+    ways_out = {"best": "its .best", "fit_": "its .fit_", "fit": "what its fit() returns"}
+    way_out = next((way for name, way in ways_out.items() if hasattr(fit, name)), "a fit")
+    if isinstance(fit, str | os.PathLike):
+        way_out = "the fit first, as in save(fit, path)"
+    raise TypeError(f"fit is of the type {type(fit).__name__}, and not a fit. Give {way_out}.")
+
+
+def _release() -> str:
+    from importlib import metadata
+
+    try:
+        return metadata.version("gpevidence")
+    except metadata.PackageNotFoundError:
+        return "unknown"
