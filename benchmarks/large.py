@@ -161,4 +161,6 @@ def million():
 if __name__ == "__main__":
     for part in (satellite, choice, uci, inducing, million):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+            # GPBoost's and PyTorch's OpenMP libraries cannot share a process.
+            (process := multiprocessing.get_context("spawn").Process(target=part)).start()
+            process.join()

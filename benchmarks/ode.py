@@ -1,6 +1,6 @@
 """The evidence of three ODE models, beside dynesty's random walks on a compiled likelihood.
 
-Usage: python benchmarks/ode.py [SEEDS] [DYNESTY_SEEDS]
+Usage: python -m benchmarks.ode [SEEDS] [DYNESTY_SEEDS]
 """
 
 import sys
@@ -10,10 +10,10 @@ from functools import partial
 
 import dynesty
 import numpy as np
-from common import report, table
 from numba import njit
 from scipy import special, stats
 
+from benchmarks.common import report, table
 from gpevidence import Parameter
 from gpevidence.models import ODE
 

@@ -4,16 +4,21 @@ NumPy and SciPy each ship a BLAS with its own pool of threads. Idle threads spin
 alternating between the two slows both.
 """
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.numerics.threads import threads_for
 
 # Below this many multiplications no BLAS wakes a thread, and NumPy's call is the cheaper.
 _UNTHREADED = 200_000
 _UNTHREADED_DOT = 10_000
+# OpenBLAS's threaded syrk, which its potrf, lauum and pstrf call, overruns a buffer and kills the
+# process from about 15,000 rows.
+_MOST_ROWS_SAFE, _PANEL = 12_000, 1024
 
 
 def routine(library: Any, name: str, dtype: Any) -> Any:
@@ -50,6 +55,35 @@ def solve_positive(A: Array, B: Array) -> Array:
     return solution
 
 
+def _safe_threads(rows: int) -> AbstractContextManager[None]:
+    return threads_for(1 if rows > _MOST_ROWS_SAFE else 0)
+
+
+def cholesky(K: Array) -> Array:
+    """Overwrite the lower triangle of a column-major matrix with its factor."""
+    if len(K) <= _MOST_ROWS_SAFE:
+        L, failed = routine(lapack, "potrf", K.dtype)(K, lower=1, clean=0, overwrite_a=1)
+        if failed:
+            raise NumericalError("The covariance matrix is not positive definite.")
+        return L
+    for first in range(0, len(K), _PANEL):
+        own, rest = slice(first, first + _PANEL), slice(first + _PANEL, None)
+        K[own, own] = np.tril(K[own, own])
+        K[first:, own] -= (K[own, :first] @ K[first:, :first].T).T
+        K[own, own] = corner = cholesky(K[own, own].copy("F"))
+        if first + _PANEL < len(K):
+            trsm = routine(blas, "trsm", K.dtype)
+            K[rest, own] = trsm(1.0, corner, K[rest, own], side=1, lower=1, trans_a=1)
+    return K
+
+
+def invert_factorised(L: Array) -> Array:
+    """The lower triangle of (LLᵀ)⁻¹, overwriting L."""
+    half = invert_lower(L)
+    with _safe_threads(len(L)):
+        return routine(lapack, "lauum", L.dtype)(half, lower=1, overwrite_c=1)[0]
+
+
 def invert_lower(L: Array) -> Array:
     """L⁻¹, overwriting L. At middling sizes halving it into products beats LAPACK's own."""
     if not 80 < len(L) <= 1200:
@@ -69,5 +103,6 @@ def root_of_inverse(precision: Array) -> Array:
 
 def square_root(covariance: Array) -> Array:
     """R with RRᵀ = covariance, of as many columns as its numerical rank. No jitter is needed."""
-    L, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
+    with _safe_threads(len(covariance)):
+        L, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
     return np.tril(L[:, :rank])[np.argsort(pivots)]

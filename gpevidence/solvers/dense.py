@@ -15,7 +15,7 @@ from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
-from gpevidence.numerics.linalg import invert_lower, matmul, routine
+from gpevidence.numerics.linalg import cholesky, invert_factorised, invert_lower, matmul, routine
 from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import (
     EPSILON,
@@ -127,10 +127,7 @@ class _Cholesky(Whole, Factor):
             diagonal += self.jitter * (diagonal if diagonal.all() else diagonal.mean())
         diagonal += self._noise
         self._diagonal = diagonal.copy()
-        L, failed = routine(lapack, "potrf", self._dtype)(K.T, lower=1, clean=0, overwrite_a=1)
-        if failed:
-            raise NumericalError("The covariance matrix is not positive definite.")
-        return L
+        return cholesky(K.T)
 
     def solve(self, B: Array) -> Array:
         if self._inverse is not None:
@@ -160,8 +157,7 @@ class _Cholesky(Whole, Factor):
         """Contract W = ½(ααᵀ − K⁻¹), with α = K⁻¹R, against each partial of each tile."""
         alpha = self.solve(matmul(B, mixture))
         if self._inverse is None:
-            half = invert_lower(self.L)
-            self._inverse = routine(lapack, "lauum", self._dtype)(half, lower=1, overwrite_c=1)[0]
+            self._inverse = invert_factorised(self.L)
             del self.__dict__["L"]
         inverse = self._inverse.T
         along: Array = alpha.astype(self._dtype)
