@@ -1,15 +1,21 @@
 """The `gpevidence` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from gpevidence.checks import NumericalError
-from gpevidence.cli import demo, traces
+from gpevidence.cli import compare, demo, fit, predict, traces
+from gpevidence.cli.output import tell
 
 _COMMANDS = {
+    "fit": (fit, "fit a Gaussian process to a table"),
+    "predict": (predict, "add a saved fit's predictions to a table"),
+    "compare": (compare, "rank kernels for a table by their evidence"),
     "demo": (demo, "fit a bundled data set"),
     "traces": (traces, "evidences and Bayes factors from BEAST and MrBayes output"),
 }
@@ -25,9 +31,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command = commands.add_parser(name, help=purpose, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a column's letters, or ±
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     try:
-        options.run(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"gpevidence: {message}")
+            options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would flush again on its way out.
@@ -35,8 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.exit(1)
     except KeyboardInterrupt:
         parser.exit(130)
-    except (ValueError, OSError, NumericalError) as error:
-        message = str(error)
+    except (ValueError, OSError, MemoryError, NumericalError) as error:
+        message = str(error) or "There is not enough memory. Use fewer rows."
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
         parser.exit(1, f"gpevidence: {message}\n")

@@ -1,0 +1,1 @@
+"""Tables in text files: split into cells, read as numbers, dates or categories, and written."""
