@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpevidence.checks import Array
+from gpevidence.checks import Array, NumericalError
 from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy, Likelihood
 from gpevidence.model.profile import Profile
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A curvature below this, outside the plausible range, means that going on would change nothing.
 _FLAT = 1e-2
+# A value that moves the energy by less than this across its plausible range has no effect at all.
+_UNFELT, _MOST_PROBED = 1e-6, 100
 
 
 class Fit(Sectioned):
@@ -95,7 +97,7 @@ class Fit(Sectioned):
         return curvature
 
     @cached_property
-    def _limits(self) -> Array:
+    def _sides(self) -> Array:
         """−1 for a value at its low limit, or as good as, +1 at its high limit, else 0."""
         layout, values = self._layout, self._values
         slack, flat = 1e-6 * self._energy.stretch(values), self._curvature < _FLAT
@@ -105,9 +107,40 @@ class Fit(Sectioned):
         return np.where(self._curvature < np.inf, 1 * high - (low & ~high), 0)
 
     @cached_property
+    def _adrift(self) -> Array:
+        """Which values are at a limit only because nothing depends on them.
+
+        In a marginal likelihood that is how a term is switched off, and its limit says so.
+        """
+        adrift = np.zeros(self._layout.size, bool)
+        if self._LIKELIHOOD == Fit._LIKELIHOOD and self._hessian_is_cheap:
+            suspects = np.flatnonzero((self._sides != 0) & (self._curvature < _FLAT))
+            for entry in suspects[self._curvature[suspects].argsort()[:_MOST_PROBED]]:
+                adrift[entry] = self._is_unfelt(entry)
+        return adrift
+
+    def _is_unfelt(self, entry: int) -> bool:
+        layout, moved = self._layout, self._values.copy()
+        for end in (layout.span_high, layout.span_low):
+            moved[entry] = end[entry].clip(layout.low[entry], layout.high[entry])
+            try:
+                there = self._energy(self._energy.point(moved))
+            except NumericalError:
+                return False
+            if abs(there.energy - self.energy) > _UNFELT + there.rounding:
+                return False
+        return True
+
+    @cached_property
+    def _limits(self) -> Array:
+        """As `_sides`, for the values that the data took there."""
+        return np.where(self._adrift, 0, self._sides)
+
+    @cached_property
     def _variances(self) -> Array:
-        estimate, held = self._information, self._limits != 0
-        return variances(self._energy, self._values, held, estimate, self._hessian_is_cheap)
+        estimate, held = self._information, (self._limits != 0) | self._adrift
+        found = variances(self._energy, self._values, held, estimate, self._hessian_is_cheap)
+        return np.where(self._adrift, np.inf, found)
 
     def profile(
         self, *names: str, values: Any = None, points: int = 21, others: str = "optimised"
