@@ -16,7 +16,7 @@ from scipy import stats
 
 from gpevidence import GP, Experts, Inducing, Model, Parameter, compare, plot
 from gpevidence import kernels as k
-from gpevidence.models import ODE, Linear, NormalGamma, SparseBayes, StateSpace, System
+from gpevidence.models import ODE, Linear, NormalGamma, Phylogeny, SparseBayes, StateSpace, System
 from tests.support import noisy_surface
 
 NOISE, LENGTH = 0.04, 0.3
@@ -464,3 +464,24 @@ def test_results_show_as_html_with_the_words_of_their_summaries():
     assert cells[0].text == "slope[<b>&]"
     slope = np.linalg.lstsq(np.c_[X, np.ones(50)], y)[0][0]
     assert float(cells[1].text) == pytest.approx(slope, rel=1e-4)
+
+
+def test_a_parameter_without_effect_is_undetermined_and_not_at_a_limit():
+    sequences = {"a": "AACGTTAC", "b": "AACGTTAC", "c": "AACGTAAT", "d": "AGCGCAAT", "gap": "-" * 8}
+    fit = Phylogeny(sequences, "((((a,gap),b),c),d);").fit()
+    rows = {line.split()[0]: line for line in str(fit).splitlines() if line}
+    assert rows["lengths[gap]"].endswith("undetermined") and "lower limit" in rows["lengths[b]"]
+
+    starts = {"a": Parameter(0.5, bounds=(0, 1)), "idle": Parameter(1.0, bounds=(0, 1))}
+    errors = Model.from_function(lambda a, idle: 1e-3 * a, starts).fit(starts=1).standard_errors
+    assert np.isnan(errors["a"]) and errors["idle"] == np.inf
+
+
+@pytest.mark.parametrize("width", [3, 9])
+def test_any_span_of_dates_gets_ticks(width):
+    ax = Figure(figsize=(width, 2)).add_subplot()
+    days = pd.date_range("2020-01-01", periods=30)
+    start = plot.fit(GP(days, series()[1]).condition(), ax).get_xlim()[0]
+    for span in np.geomspace(1e-4, 1e5, 300):
+        ax.set_xlim(start, start + span)
+        assert 2 <= len(ax.get_xticks()) <= 15

@@ -52,7 +52,7 @@ def panels(
     across = across or ceil(count / ceil(count / (3 if count in (5, 6, 9) else 4)))
     down = ceil(count / across)
     ax = one_panel(ax, (size[0] * across + 0.5, size[1] * down + 0.4))
-    managed = ax.figure.get_layout_engine() is not None  # type: ignore[union-attr]
+    managed = ax.figure.get_layout_engine() is not None
     gaps: dict[str, Any] = {} if managed else {"wspace": 0.45, "hspace": 0.6}
     grid = _room(ax).subgridspec(down, across, **gaps)
     ax.set_subplotspec(grid[0])
@@ -82,7 +82,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
         text.set(**PLAIN)
 
 
-def colour_bar(ax: Axes, shading: ScalarMappable, text: str, **options: Any) -> None:
+def colour_bar(ax: Axes, shading: ScalarMappable, text: str = "", **options: Any) -> None:
     """In an inset, which leaves the figure's grid as it is."""
     bar = ax.figure.colorbar(shading, cax=ax.inset_axes((1.03, 0, 0.04, 1)), **options)
     bar.set_label(text, **PLAIN)
@@ -90,12 +90,9 @@ def colour_bar(ax: Axes, shading: ScalarMappable, text: str, **options: Any) -> 
 
 def dots(ax: Axes, x: Array, y: Array, color: str = INK) -> Any:
     """Smaller and fainter as they get more."""
-    size, alpha = (
-        np.interp(len(x), [50, 2000], [4.0, 2.0]),
-        np.interp(len(x), [50, 5000], [0.8, 0.4]),
-    )
-    style = {"markersize": size, "alpha": alpha, "markeredgewidth": 0, "zorder": 1.5}
-    return ax.plot(x, y, "o", color=color, **style)[0]
+    size = np.interp(len(x), [50, 2000], [4.0, 2.0])
+    alpha = np.interp(len(x), [50, MOST_POINTS], [0.8, 0.4])
+    return ax.plot(x, y, "o", color=color, ms=size, alpha=alpha, mew=0, zorder=1.5)[0]
 
 
 def thinned(rows: Array, most: int = MOST_POINTS) -> Array:

@@ -131,8 +131,8 @@ def effects(
         ]
         if not subject.is_category(column):
             x = subject.shown(column, subject.table.values[tufts, column])
-            foot = {"transform": panel.get_xaxis_transform(), "color": canvas.INK, "alpha": 0.3}
-            panel.plot(x, np.full(len(x), 0.02), "|", **foot)
+            foot = panel.get_xaxis_transform()
+            panel.plot(x, np.full(len(x), 0.02), "|", color=canvas.INK, alpha=0.3, transform=foot)
         subject.mark(panel, column)
         if panel is not axes[0]:
             panel.sharey(axes[0])

@@ -95,7 +95,7 @@ def residuals(
     inside = f"should hold 95%, and holds {np.mean(np.abs(scores) <= edge):.1%}"
     shown = [(seen, canvas.rows_shown(len(rows), len(scores)))] * (len(rows) < len(scores))
     canvas.legend(ax, [*shown, (area, inside)])
-    canvas.label(ax, y=f"{kind} residual (standard deviations)")
+    canvas.label(ax, y=f"{kind} residual / std")
     return ax
 
 
@@ -120,7 +120,7 @@ def calibration(
     area = ax.fill_between(_LEVELS, *chance, color=canvas.GREY, alpha=0.3, linewidth=0)
     (line,) = ax.plot(_LEVELS, held, color=canvas.BLUE)
     (ideal,) = ax.plot([0, 1], [0, 1], "--", color=canvas.INK, linewidth=0.8)
-    canvas.legend(ax, [(line, kind), ((area, ideal), "ideal, with 95% of chance")])
+    canvas.legend(ax, [(line, kind), ((area, ideal), "ideal, and its 95% range")])
     canvas.label(ax, x="probability of the interval", y="share of rows inside it")
     ax.set(xlim=(0, 1), ylim=(0, 1))
     return ax

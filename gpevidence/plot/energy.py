@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -59,8 +60,6 @@ def profile(fit: Fit | Profile, *names: str, ax: Axes | None = None, **options: 
 
 
 def _shades() -> Array:
-    from matplotlib import colormaps
-
     return colormaps["Blues"](np.linspace(0.8, 0.0, len(_CONTOURS)))
 
 

@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import SymmetricalLogLocator
 
 from gpevidence.checks import Array, as_choice
 from gpevidence.model import Comparison, Evidence
@@ -72,7 +73,11 @@ def tempering(evidence: Evidence, ax: Axes | None = None) -> Axes:
     ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(powers[1])), linscale=0.5)
     ax.set_xlim(0, 1.2)
     if np.ptp(means) > max(_WIDE_CURVE, 10 * abs(means[-1])):
-        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(max(abs(means[-1]), 1))))
+        linear = 10 ** np.floor(np.log10(max(abs(means[-1]), 1)))
+        ax.set_yscale("symlog", linthresh=linear)
+        canvas.plain_numbers(ax.yaxis)
+        if np.ptp(means) < 1e3 * linear:
+            ax.yaxis.set_major_locator(SymmetricalLogLocator(None, (1, 2, 5), linear, 10))
         ax.autoscale(axis="y")
     integral = f"its integral: {with_error(evidence.log_evidence, evidence.error)}"
     canvas.legend(ax, [(line, "at each stone"), (level, integral)])

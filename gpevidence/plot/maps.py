@@ -55,13 +55,15 @@ class Map(NamedTuple):
 
     def draw_mean(self, ax: Axes, prediction: Distribution) -> None:
         mesh = self.shade(ax, prediction.mean.ravel(), cmap="viridis")
-        canvas.colour_bar(ax, mesh, f"mean of {self.subject.y_label}")
+        canvas.colour_bar(ax, mesh)
+        canvas.label(ax, title=f"Mean of {self.subject.y_label}")
         self.scatter(ax, self.subject.y[:, 0], cmap="viridis", norm=mesh.norm)
 
     def draw_uncertainty(self, ax: Axes, prediction: Distribution, latent: bool) -> None:
         mesh = self.shade(ax, prediction.moments(latent)[1].ravel(), cmap="cividis")
         what = "the function" if latent else "a new observation"
-        canvas.colour_bar(ax, mesh, f"standard deviation of {what}")
+        canvas.colour_bar(ax, mesh)
+        canvas.label(ax, title=f"Standard deviation of {what}")
         self.scatter(ax)
 
 
@@ -73,6 +75,7 @@ def both_maps(
     left, right = canvas.panels(ax, 2, size=(4.9, 3.6))
     area.draw_mean(left, prediction)
     area.draw_uncertainty(right, prediction, latent)
+    right.yaxis.label.set_visible(False)
     return left
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
-from matplotlib.patches import Patch
 
 from gpevidence.checks import Array
 from gpevidence.checks.table import Key
@@ -131,7 +130,7 @@ def gate(
     columns: Key | Sequence[Key] | None = None,
     points: int = 200,
 ) -> Axes:
-    """Each expert's probability: curves along one column, a map over two, and a panel each for more.
+    """Each expert's probability: curves along one column, a map over two, or a panel each.
 
     Columns that are not drawn are held at their median.
     """
@@ -174,6 +173,13 @@ def _gate_map(fit: ExpertsFit, area: Map, shares: Array, ax: Axes | None) -> Axe
     ax = canvas.one_panel(ax, (5.4, 4.4))
     area.shade(ax, 1 - strength * (1 - colours[shares.argmax(axis=1)]))
     area.scatter(ax, colours[_owners(fit)])
-    keys = [Patch(color=tuple(colour)) for colour in colours]
-    canvas.legend(ax, list(zip(keys, _names(fit), strict=True)))
+    # Each region is named where it lies, since many experts share the colours.
+    size = [len(grid) for grid in area.grids.values()]
+    likeliest = shares.argmax(axis=1).reshape(size[::-1]).T
+    for number, name in enumerate(_names(fit)):
+        if len(cells := np.argwhere(likeliest == number)):
+            middle = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
+            x, y = middle / np.subtract(size, 1)
+            box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 2}
+            ax.text(x, y, name, transform=ax.transAxes, ha="center", va="center", bbox=box)
     return ax

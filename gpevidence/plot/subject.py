@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import YEARLY, AutoDateLocator, ConciseDateFormatter
 
 from gpevidence.checks import Array, as_count
 from gpevidence.checks.columns import Column
@@ -149,7 +149,9 @@ class Subject(NamedTuple):
         label(ax, **{str(side): self.name(column) + unit})
         if kind.kind == "date":
             wide = side == "x" and ax.bbox.width > 4 * ax.figure.dpi
-            locator = AutoDateLocator("UTC", minticks=3, maxticks=10 if wide else 6)  # type: ignore[no-untyped-call]
+            # With fewer than 8 at most, some spans of days would have no spacing.
+            locator = AutoDateLocator("UTC", 3, 10 if wide else 8)  # type: ignore[no-untyped-call]
+            locator.maxticks[YEARLY] = 10 if wide else 6
             axis.set_major_locator(locator)
             axis.set_major_formatter(ConciseDateFormatter(locator, "UTC"))  # type: ignore[no-untyped-call]
         elif kind.kind == "category":
