@@ -1,5 +1,8 @@
 """Likely periods of unevenly sampled data."""
 
+from functools import lru_cache
+from hashlib import blake2b
+
 import numpy as np
 
 from gpevidence.checks import Array
@@ -17,6 +20,19 @@ def likely_periods(x: Array, y: Array, count: int) -> Array:
     Each sinusoid found is subtracted before the next is sought, because at uneven times a strong
     cycle leaks into every frequency and hides a weak one.
     """
+    known = _known(blake2b(np.concatenate([x, y]).tobytes()).digest())
+    if len(known) < count:
+        known[:] = _periods(x, y, count)
+    return np.array(known[:count])
+
+
+@lru_cache(64)
+def _known(digest: bytes) -> list[float]:
+    """The periods found so far in some data, of which a kernel search builds many models."""
+    return []
+
+
+def _periods(x: Array, y: Array, count: int) -> Array:
     distinct = np.unique(x)
     if len(distinct) < 6:
         return np.full(count, np.ptp(x) or 1.0)
