@@ -7,8 +7,8 @@ from gpevidence import kernels, models, warps
 from gpevidence.checks import NumericalError, TooLargeError
 from gpevidence.gp import GP, GPFit, LinearMean, Mean, Noise
 from gpevidence.gp.experts import Experts, ExpertsFit
-from gpevidence.io.saved import load, save
 from gpevidence.gp.search import KernelSearch, search
+from gpevidence.io.saved import load, save
 from gpevidence.kernels import check_kernel
 from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profile, compare
 from gpevidence.parameters import Parameter

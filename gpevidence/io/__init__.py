@@ -1,1 +1,1 @@
-"""Other programs' files, read and checked. Nothing is estimated here."""
+"""Files, read, checked and written. Nothing is estimated here."""

@@ -9,8 +9,9 @@ import numpy as np
 
 from gpevidence.gp.experts import ExpertsFit
 from gpevidence.io.saved import archive
+from gpevidence.io.saved.agreement import Difference
 from gpevidence.io.saved.codec import Decoder, Encoder
-from gpevidence.io.saved.families import describe, disagreements, restore
+from gpevidence.io.saved.families import describe, rehearse, restore
 from gpevidence.io.saved.labels import NeedsPandas
 from gpevidence.io.saved.own import matched
 from gpevidence.model import Fit
@@ -29,7 +30,7 @@ def save(fit: Fit | ExpertsFit, path: str | os.PathLike[str]) -> None:
     own = {name: piece.value for name, piece in encode.needs.pieces.items()}
     try:  # now, while the user still has the fit
         with np.errstate(all="ignore"):
-            restore(Decoder(encode.arrays, encode.parameters, own)(record), rehearsal=True)
+            rehearse(Decoder(encode.arrays, encode.parameters, own)(record))
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise ValueError(
             f"The fit cannot be saved, as it would not load again: {archive.reason(error)}."
@@ -50,21 +51,22 @@ def load(path: str | os.PathLike[str], /, **own: Any) -> Any:
     with archive.damage_reported(path):
         needs = {name: (str(n["kind"]), str(n["was"])) for name, n in document["needs"].items()}
     given, passed = matched(path, needs, own), ", ".join(own)
+    differences: list[Difference] = []
     try:
         with np.errstate(all="ignore"), archive.damage_reported(path):
             record = Decoder(arrays, document["parameters"], given)(document["fit"])
-            fit = restore(record)
-            difference = next(disagreements(fit, record), "")
+            fit = restore(record, differences)
     except ValueError as error:
         if isinstance(cause := error.__cause__, NeedsPandas):
             raise ValueError(f"{path} cannot be loaded here. {cause}") from None
         if own and isinstance(cause, Exception):
             raise _not_the_same(path, passed, archive.reason(cause)) from cause
         raise
-    if difference and own:
-        raise _not_the_same(path, passed, difference)
-    if difference:  # a nearly singular fit hangs on the machine's rounding, and must still open
-        warnings.warn(f"{path} does not give quite the same fit here: {difference}.", stacklevel=2)
+    if own and (faults := [each.text for each in differences if not each.excused]):
+        raise _not_the_same(path, passed, faults[0])
+    if differences:  # the user could do nothing about it, and the file must still open
+        message = f"{path} does not give quite the same fit here: {differences[0].text}."
+        warnings.warn(message, stacklevel=2)
     return fit
 
 
@@ -78,8 +80,10 @@ def _not_the_same(path: Path, passed: str, why: str) -> ValueError:
 def _require_fit(fit: object) -> None:
     if isinstance(fit, Fit | ExpertsFit):
         return
-    ways_out = {"best": "its .best", "fit_": "its .fit_", "fit": "what its fit() returns"}
-    way_out = next((way for name, way in ways_out.items() if hasattr(fit, name)), "a fit")
+    way_out = "what its fit() returns" if hasattr(fit, "fit") else "what a model's fit() returns"
+    for name in ("best", "fit_"):  # a kernel search, or an estimator
+        if isinstance(getattr(fit, name, None), Fit | ExpertsFit):
+            way_out = f"its .{name}"
     if isinstance(fit, str | os.PathLike):
         way_out = "the fit first, as in save(fit, path)"
     raise TypeError(f"fit is of the type {type(fit).__name__}, and not a fit. Give {way_out}.")

@@ -64,8 +64,8 @@ OBJECTS: dict[str, tuple[Any, tuple[str, ...]]] = {
 }
 _NAMES = {kind: name for name, kind in KERNELS.items()}
 _NAMES |= {kind: name for name, (kind, _) in OBJECTS.items()}
-# Of a kernel's nodes, a spectral mixture's components and a warp's terms.
-MOST_PARTS = 1000
+# Building a model takes time as the square of its kernel's parts, and more of its cycles.
+MOST_PARTS, MOST_CYCLES = 1000, 200
 
 
 @cache
@@ -154,7 +154,8 @@ class Encoder:
     def _prior(self, prior: Any) -> Any:
         if prior is None or isinstance(prior, Dirichlet):
             return self(prior)
-        family, known = prior.dist, _distributions().get(prior.dist.name)
+        family = prior.dist
+        known: Any = _distributions().get(family.name)
         if type(family) is not type(known) or (family.a, family.b) != (known.a, known.b):
             return self(Own("prior", "prior", prior))
         return self._tagged(
@@ -167,7 +168,7 @@ class Encoder:
     def _kernel(self, node: Kernel, name: str | None) -> dict[str, Any]:
         keys = [*node.parameter_names, *["ard"] * isinstance(node, Formula)]
         keys += [*node.settings] * bool(name) + ["name"] * (node.name is not None or not name)
-        fields = {
+        fields: dict[str, Any] = {
             "arguments": {key: getattr(node, key) for key in keys},
             "columns": node.columns and list(node.columns),
             "parts": list(node.parts),
@@ -219,6 +220,8 @@ class Decoder:
             case "MeanSum":
                 return MeanSum(*fields["terms"])
             case "Mean":
+                if not (fields["gradient"] is None or callable(fields["gradient"])):
+                    raise ValueError("a mean's gradient is not a function")
                 values = fields.pop("parameters")
                 return Mean(**fields, **values)
         raise ValueError(f"it has an object of the unknown type {tag!r}")
@@ -233,11 +236,12 @@ def _kernel(
     kernel: Any = None,
 ) -> Kernel:
     if tag in KERNELS:
-        _limit(arguments.get("components", 0), "A spectral mixture's components")
         node = KERNELS[tag](*parts, **arguments)
     else:
         node = _restated(kernel, arguments)._replace(parts=tuple(parts))
-    _limit(sum(1 for _ in node.walk()), "A kernel's parts")
+    _limit(len(nodes := list(node.walk())), "A kernel's parts")
+    cycles = (getattr(n, "components", 1) for n in nodes if "period" in n.parameter_names)
+    _limit(sum(cycles), "A kernel's cycles", MOST_CYCLES)
     if isinstance(node, Kumaraswamy):
         node = node._replace(_frame=None if frame is None else (frame[0], frame[1]))
     # A frame's labels may be of any type, which `columns=` would refuse.
@@ -251,6 +255,6 @@ def _restated(own: Kernel | Warp, arguments: dict[str, Any]) -> Any:
     return own._replace(**arguments)
 
 
-def _limit(count: int, what: str) -> None:
-    if count > MOST_PARTS:
-        raise ValueError(f"{what} number {count:,}, and the limit is {MOST_PARTS:,}")
+def _limit(count: int, what: str, most: int = MOST_PARTS) -> None:
+    if count > most:
+        raise ValueError(f"{what} number {count:,}, and the limit is {most:,}")

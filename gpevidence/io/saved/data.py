@@ -45,8 +45,8 @@ def _counted(data: Observations) -> Array:
 
 
 def restore_data(saved: Record) -> Observations:
-    arguments = (saved[key] for key in ("y", "y_error", "weights"))
-    data = Observations(_table(saved), *arguments, "keep", saved["missing"])
+    y, y_error, weights = (saved[key] for key in ("y", "y_error", "weights"))
+    data = Observations(_table(saved), y, y_error, weights, "keep", saved["missing"])
     counted = positions(saved["counted"], "counted", 0, len(data.place))
     place = positions(saved["place"], "place", -1, len(counted))
     if not np.array_equal(place >= 0, data.place >= 0) or not np.array_equal(

@@ -1,6 +1,6 @@
 """Each family that can be saved: how its fit is described, and how that is built again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,13 @@ from gpevidence.gp.experts.expert import _SharedGP, _SharedLine
 from gpevidence.gp.experts.gate import Gate
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.io.saved import gp
+from gpevidence.io.saved.agreement import Difference, reconciled
 from gpevidence.io.saved.data import describe_data, named, restore_data
 from gpevidence.io.saved.own import Own
 from gpevidence.io.saved.state import (
     Record,
     conditioned,
     describe_state,
-    disagreement,
     shaped,
     values_for,
 )
@@ -143,9 +143,9 @@ def _describe_function(fit: Any) -> Record:
 
 
 def _function(saved: Record) -> FunctionModel:
-    arguments = (saved[key] for key in ("log_likelihood", "parameters", "gradient", "vectorized"))
+    arguments = {key: value for key, value in saved.items() if key != "fingerprint"}
     fingerprint = saved["fingerprint"] and Fingerprint(*saved["fingerprint"])
-    return FunctionModel(*arguments, None)._replace(_fingerprint=fingerprint)
+    return FunctionModel(**arguments, observations=None)._replace(_fingerprint=fingerprint)
 
 
 def _describe_experts(fit: ExpertsFit) -> Record:
@@ -173,11 +173,8 @@ def _experts(saved: Record) -> Experts:
     return Experts(data.table, data.given.y, copies=data.copies, **options)._replace(_data=data)
 
 
-def _experts_fit(model: Experts, state: Record) -> ExpertsFit:
-    data, count = model._data, as_count(len(state["experts"]), "The number of experts")
-    if any(each["family"] not in ("GP", "Linear") for each in state["experts"]):
-        raise ValueError("an expert is neither a Gaussian process nor a line")
-    experts = [restore(each) for each in state["experts"]]
+def _experts_fit(model: Experts, experts: list[Any], state: Record) -> ExpertsFit:
+    data, count = model._data, as_count(len(experts), "The number of experts")
     if any(expert.model.X.shape[1] != model.X.shape[1] for expert in experts):
         raise ValueError("an expert's columns do not match X")
     even = Gate.even(model.gate, data.rows.X, count)._asdict()
@@ -211,21 +208,22 @@ def describe(fit: Fit | ExpertsFit) -> Record:
     )
 
 
-def restore(record: Record, rehearsal: bool = False) -> Any:
-    """A `rehearsal` builds the model and checks the values, but factorises nothing."""
+def rehearse(record: Record) -> None:
+    """Build the model and check the values against it, but factorise nothing."""
+    model = FAMILIES[record["family"]].model(record["model"])
+    if isinstance(model, Experts):
+        for expert in record["state"]["experts"]:
+            rehearse(expert)
+    else:
+        values_for(model, record["state"])
+
+
+def restore(record: Record, differences: list[Difference]) -> Any:
+    """Any way in which it is not the fit that was saved is added to `differences`."""
     family, state = FAMILIES[record["family"]], record["state"]
     model = family.model(record["model"])
     if isinstance(model, Experts):
-        if rehearsal:
-            return [restore(each, rehearsal) for each in state["experts"]]
-        return _experts_fit(model, state)
-    values = values_for(model, state)
-    return None if rehearsal else family.fit(model, values, state)
-
-
-def disagreements(fit: Any, record: Record) -> Iterator[str]:
-    if isinstance(fit, ExpertsFit):
-        for expert, own in zip(fit.experts, record["state"]["experts"], strict=True):
-            yield from disagreements(expert, own)
-    elif found := disagreement(fit, record["state"]):
-        yield found
+        if any(expert["family"] not in ("GP", "Linear") for expert in state["experts"]):
+            raise ValueError("an expert is neither a Gaussian process nor a line")
+        return _experts_fit(model, [restore(e, differences) for e in state["experts"]], state)
+    return reconciled(family.fit(model, values_for(model, state), state), state, differences)

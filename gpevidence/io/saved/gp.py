@@ -12,17 +12,24 @@ from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.means import MeanSum
 from gpevidence.io.saved.data import describe_data, restore_data
 from gpevidence.io.saved.state import Record, as_found, describe_state, positions, shaped
+from gpevidence.kernels import Pairs
 from gpevidence.solvers import Inducing, Prepared, Solver, Vecchia, checked_solver
 from gpevidence.solvers.automatic import Automatic
+from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.inducing.factor import Summarised
 from gpevidence.solvers.statespace import Kalman
+
+# In nats. With more rounding error than this, a matrix is nearly singular.
+_FELT = 1e-6
+_ROWS_PROBED = 256
 
 
 def describe(fit: GPFit) -> Record:
     model, structure = fit.model, fit.model._structure
     noise, groups = fit._layout["noise"].parameter, structure.noise.groups
     near: Any = None if structure.solver.kind == "exact" else fit._near
+    rounding = _rounding(fit)
     return {
         "model": {
             "data": describe_data(model._first_data),
@@ -37,15 +44,34 @@ def describe(fit: GPFit) -> Record:
             "reml": structure.restricted,
             "weights_are_shares": structure.shared,
         },
-        "state": describe_state(fit, 10 * fit._solution.factor.rounding)
+        "state": describe_state(fit, 10 * rounding)
         | {
             "mean_is_solved": fit._trend is model._at_best_mean.trend,
             "noise_at_floor": fit._floored,
             "approximation": near and near.solver,
             "inducing_points": near.Z if isinstance(near, Summarised) else None,
             "exact": fit._solver.kind == "exact",
+            "probe": probe(fit) if fit.jitter or rounding > _FELT else None,
         },
     }
+
+
+def _rounding(fit: GPFit) -> float:
+    """Of log|K|, and of rᵀK⁻¹r, which moves by αᵀ·δK·α."""
+    misfit = EPSILON * np.square(fit._solved[:, 0]) @ fit.kernel.diagonal(fit._rows.X)
+    return float(fit._solution.factor.rounding + misfit)
+
+
+def probe(fit: GPFit) -> list[float]:
+    """Sums that the user's code decides, and that no factorisation can spoil."""
+    X, y, *_ = fit._rows
+    some = X[:: -(-len(y) // _ROWS_PROBED)]
+    left = y + fit._solution.columns[:, 0] - fit._trend.residual
+    return [
+        float(np.abs(fit.kernel.block(Pairs(some, some, same=True)).value).sum()),
+        float((np.abs(left) + np.abs(y)) @ np.linspace(1, 2, len(y))),
+        fit._layout.log_prior(fit._values),
+    ]
 
 
 def _label(model: GP, column: Any) -> Any:

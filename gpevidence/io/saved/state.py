@@ -106,12 +106,3 @@ def _paths(saved: Record, size: int) -> tuple[list[Path], ...]:
 
 def conditioned(model: Model[FitType], values: Array, state: Record) -> FitType:
     return as_found(model._fit_at(values, np.ones(len(values), bool), None), state)
-
-
-def disagreement(fit: Fit, state: Record) -> str:
-    """How a rebuilt fit differs from the one that was saved, if it does."""
-    for key in ("log_likelihood", "energy"):
-        new, old = getattr(fit, key), float(state[key])
-        if not (new == old or abs(new - old) <= float(state["tolerance"])):
-            return f"its {key.replace('_', ' ')} is {new:.10g}, and was {old:.10g} when saved"
-    return ""
