@@ -65,7 +65,7 @@ def climb(
                 return Candidate(starts[0], Peak(points[0], height, np.eye(0)), True)
             if len(points) > 1:
                 descent = Descent(points[target.log_densities(points).sum(axis=0).argmax()])
-            descent.run(target, _TOLERANCE, exact=False, most_steps=steps)
+            descent.run(Posterior(integrand, clock.rationed(steps)), _TOLERANCE, exact=False)
         if descent.energy == np.inf:
             return None
         point = descent.last_seen

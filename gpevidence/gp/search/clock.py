@@ -1,5 +1,6 @@
 """A deadline, which is checked at every call of a likelihood."""
 
+import math
 import time
 from typing import Any
 
@@ -13,9 +14,9 @@ class OutOfTime(Exception):
 class Clock(Progress):
     """It stands where a progress bar would. Times are the wall clock's, which workers share."""
 
-    def __init__(self, deadline: float, bar: Progress) -> None:
+    def __init__(self, deadline: float, bar: Progress, calls: float = math.inf) -> None:
         super().__init__("", False)
-        self.deadline, self._shown = deadline, bar
+        self.deadline, self._shown, self._calls = deadline, bar, calls
 
     @property
     def left(self) -> float:
@@ -24,13 +25,18 @@ class Clock(Progress):
     def sooner(self, seconds: float) -> "Clock":
         return Clock(self.deadline - seconds, self._shown)
 
+    def rationed(self, calls: int) -> "Clock":
+        """One that also runs out after so many calls."""
+        return Clock(self.deadline, self._shown, calls)
+
     def describe(self, stage: str) -> None:
         self._shown.describe(stage)
 
     def step(self, energy: float | None = None, count: int = 1) -> None:
         self._shown.step(count=count)
-        if self.left < 0:
+        self._calls -= count
+        if self.left < 0 or self._calls < 0:
             raise OutOfTime
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Clock, (self.deadline, self._shown)
+        return Clock, (self.deadline, self._shown, self._calls)

@@ -1,6 +1,10 @@
 """What a fit's residuals say is worth trying next."""
 
+import math
+from collections.abc import Mapping
+from functools import cached_property
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,10 +15,12 @@ from gpevidence.gp.search.study import Study
 from gpevidence.kernels.survey import standardised
 from gpevidence.numerics.periodogram import likely_periods
 
+Clue = TypeVar("Clue")
+
 _MOST_COLUMNS, _MOST_PERIODS, _MOST_LEVELS, _MOST_PAIRED = 3, 3, 50, 12
-_DEGREE = 5
+_WAVES = 5
 # In nats. A clue that is weaker than this is not followed.
-_FAINT_CYCLE, _CLEAR = 2.0, 5.0
+_FAINT_CYCLE, _CLEAR, _SURE = 2.0, 5.0, 10.0
 
 
 class Clues:
@@ -41,43 +47,34 @@ class Clues:
         best, _, rank, _ = np.linalg.lstsq(self._factor.gram(basis), pull, rcond=1e-10)
         return float(np.round(0.5 * (pull @ best - rank), 6))
 
-    def columns(self) -> list[int]:
-        """Of numbers, along which something is left."""
-
-        def gain(column: int) -> float:
+    @cached_property
+    def _curves(self) -> dict[int, float]:
+        def waves(column: int) -> Array:
             ranks = np.unique(self.X[:, column], return_inverse=True)[1]
-            return self._gain(
-                np.cos(np.outer(ranks, np.arange(1, _DEGREE + 1)) * np.pi / len(ranks))
-            )
+            return np.cos(np.outer(ranks / (ranks.max() or 1), np.pi * np.arange(1, _WAVES + 1)))
 
-        return sorted(self._study.axes, key=gain, reverse=True)[:_MOST_COLUMNS]
+        return {column: self._gain(waves(column)) for column in self._study.axes}
 
-    def slopes(self) -> list[int]:
-        """All the columns along which a slope is clearly left."""
-        return [c for c in self._study.axes if self._gain(self._Z[:, [c]]) > _CLEAR]
-
-    def pairs(self) -> list[tuple[int, int]]:
-        """The two columns whose product is most clearly left, if any is."""
+    @cached_property
+    def _products(self) -> dict[tuple[int, int], float]:
         used = {column for piece in self._design.pieces for column in piece.columns}
         some = sorted(self._study.axes, key=lambda column: column not in used)[:_MOST_PAIRED]
-        gains = {
-            (a, b): self._gain(self._Z[:, [a]] * self._Z[:, [b]])
-            for a, b in combinations(sorted(some), 2)
-        }
-        return [pair for pair, gain in gains.items() if _CLEAR < gain == max(gains.values())]
+        pairs = combinations(sorted(some), 2)
+        return {(a, b): self._gain(self._Z[:, [a]] * self._Z[:, [b]]) for a, b in pairs}
 
-    def categories(self) -> list[int]:
-        def gain(column: int) -> float:
+    @cached_property
+    def _offsets(self) -> dict[int, float]:
+        def members(column: int) -> Array:
             levels, counts = np.unique(self.X[:, column], return_counts=True)
             commonest = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
-            return self._gain(1.0 * (self.X[:, [column]] == commonest))
+            return 1.0 * (self.X[:, [column]] == commonest)
 
-        return sorted(self._study.categories, key=gain, reverse=True)[:_MOST_COLUMNS]
+        return {column: self._gain(members(column)) for column in self._study.categories}
 
-    def periods(self) -> list[tuple[int, float]]:
-        """Columns and periods, from y and from the residuals, that the design does not have."""
-        pieces, gains = self._design.pieces, {}
-        known = [(p.columns[0], p.values["period"]) for p in pieces if p.is_cycle]
+    @cached_property
+    def _cycles(self) -> dict[tuple[int, float], float]:
+        known = [(p.columns[0], p.values["period"]) for p in self._design.pieces if p.is_cycle]
+        gains = {}
         for column, axis in self._study.axes.items():
             x = self.X[:, column]
             for period in [*self._study.periods(column), *likely_periods(x, self._alpha, 2)]:
@@ -86,5 +83,34 @@ class Clues:
                     angle = 2 * np.pi / period * (x - axis.low)
                     known.append((column, float(period)))
                     gains[known[-1]] = self._gain(np.column_stack([np.cos(angle), np.sin(angle)]))
-        ranked = sorted(gains, key=gains.__getitem__, reverse=True)
-        return [each for each in ranked[:_MOST_PERIODS] if gains[each] > _FAINT_CYCLE]
+        return gains
+
+    def columns(self) -> list[int]:
+        """Of numbers, along which most is left."""
+        return _best(self._curves, _MOST_COLUMNS)
+
+    def slopes(self) -> list[int]:
+        """All the columns along which a slope is clearly left."""
+        return [c for c in self._study.axes if self._gain(self._Z[:, [c]]) > _CLEAR]
+
+    def pairs(self) -> list[tuple[int, int]]:
+        """The two columns whose product is most clearly left, if any is."""
+        return _best(self._products, 1, _CLEAR)
+
+    def categories(self) -> list[int]:
+        return _best(self._offsets, _MOST_COLUMNS)
+
+    def periods(self) -> list[tuple[int, float]]:
+        """Columns and periods, from y and from the residuals, that the design does not have."""
+        return _best(self._cycles, _MOST_PERIODS, _FAINT_CYCLE)
+
+    def are_sure(self) -> bool:
+        """Whether any is beyond chance. A period is the best of as many as there are rows."""
+        gains = [*self._curves.values(), *self._products.values(), *self._offsets.values()]
+        gains += [gain - math.log(len(self.X)) for gain in self._cycles.values()]
+        return max(gains, default=0) > _SURE
+
+
+def _best(gains: Mapping[Clue, float], count: int, least: float = -math.inf) -> list[Clue]:
+    ranked = sorted(gains, key=gains.__getitem__, reverse=True)
+    return [clue for clue in ranked[:count] if gains[clue] > least]

@@ -13,6 +13,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.checks.table import Table
 from gpevidence.gp.model import GP
+from gpevidence.gp.search.units import figure
 from gpevidence.kernels import SHO, Formula, Kernel, Periodic, Product, Stationary, Sum
 
 NO_STRUCTURE = "no structure"
@@ -50,9 +51,10 @@ class Piece(NamedTuple):
         if self.origin is not None and self.columns:
             column = table.values[:, self.columns[0]]
             if not column.min() <= self.origin <= column.max():
-                details.append(f"origin={self.origin:.12g}")
+                digits = 2 + int(np.log10(max(abs(self.origin) / np.ptp(column), 1)))
+                details.append(f"origin={figure(self.origin, digits).replace(',', '')}")
         if scales and self.is_cycle:
-            details.append(f"period={self.values['period']:.3g}")
+            details.append(f"period={self.values['period']:.4g}")
         return self.kind.__name__ + f"({', '.join(details)})" * bool(details)
 
 

@@ -13,10 +13,11 @@ from gpevidence.gp.search.clock import Clock, OutOfTime
 from gpevidence.gp.search.study import Study
 from gpevidence.inference.estimate import Estimate, Sample
 from gpevidence.inference.evidence import Outcome
-from gpevidence.inference.importance import importance
+from gpevidence.inference.importance import Proposal, draw_batch, importance
 from gpevidence.inference.mixture import Mixture
 from gpevidence.inference.peaks import Landscape
 from gpevidence.inference.progress import Progress
+from gpevidence.inference.skew import Skew
 from gpevidence.model import Evidence
 from gpevidence.model.posterior import Posterior
 from gpevidence.numerics.logs import log_sum
@@ -25,7 +26,7 @@ from gpevidence.numerics.threads import threads_for
 _TOLERANCE, _LARGE_ERROR = 0.2, 0.5
 _FEWEST_DRAWS, _SURVEY_DRAWS, _SURVEY_CLIMBS = 128, 64, 8
 # Effort is counted in rows² × base kernels, and not in seconds, so that the seed decides it all.
-_WORK, _WORK_OF_A_CALL, _MOST_CALLS, _CALLS_FOR_A_SURVEY = 4e8, 1e5, 4096, 150
+_WORK, _WORK_OF_A_CALL, _CALLS_A_VALUE, _CALLS_FOR_A_SURVEY = 3e8, 1e5, 300, 100
 _MOST_ORDERS, _CHECKED_DRAWS = 6, 4
 _UNSURVEYED = "only the search's own peak was integrated, and others may add to it"
 _HURRIED = "the time ran out, so this is Laplace's estimate, with a guess for its error"
@@ -43,7 +44,8 @@ class Finalist(Evidence):
         self.model, self.kind = model, model.kind
         self._integrand = integrand = integrand_of(model)
         integrand.fewest_draws = _FEWEST_DRAWS
-        integrand.survey_draws, integrand.survey_climbs = _SURVEY_DRAWS, _SURVEY_CLIMBS
+        integrand.survey_draws = _SURVEY_DRAWS if integrand.space.size > 1 else _SURVEY_DRAWS // 4
+        integrand.survey_climbs = _SURVEY_CLIMBS
         target, outcome = Posterior(integrand, clock), _by_laplace(candidate, rng)
         with np.errstate(all="ignore"), threads_for(integrand.rows), suppress(OutOfTime):
             outcome = self._sampled(target, candidate, rng) if target.size else outcome
@@ -59,9 +61,11 @@ class Finalist(Evidence):
 
     def _sampled(self, target: Posterior, found: Candidate, rng: np.random.Generator) -> Outcome:
         integrand, landscape = self._integrand, Landscape(target)
-        rows = min(integrand.rows, 600) if integrand._structure.solver.linear else integrand.rows
-        work = _WORK_OF_A_CALL + rows**2 * len(found.design.pieces)
-        calls = min(int(_WORK / work), _MOST_CALLS)
+        model, work = integrand._model, integrand.rows**2 * len(found.design.pieces)
+        if integrand._structure.solver.linear:
+            states = model._structure.kernel_at(found.design.vector(model)).state_size()
+            work = integrand.rows * (8 + states**2 // 8)
+        calls = min(int(_WORK / (_WORK_OF_A_CALL + work)), _CALLS_A_VALUE * target.size)
         peaks, doubt = _in_every_order(integrand, found), _UNSURVEYED
         if calls > _CALLS_FOR_A_SURVEY * target.size**1.5:
             landscape.climb(peaks.centres)
@@ -69,7 +73,11 @@ class Finalist(Evidence):
             if landscape.peaks:
                 peaks = landscape.proposal()
                 doubt = "the posterior has more peaks than were climbed" * landscape.rugged
-        estimate = importance(target, peaks, _TOLERANCE, rng, calls).estimate
+        if calls < 4 * _FEWEST_DRAWS:
+            batch = draw_batch(target, Proposal(peaks, Skew.none(target.size)), _FEWEST_DRAWS, rng)
+        else:
+            batch = importance(target, peaks, _TOLERANCE, rng, calls)
+        estimate = batch.estimate
         if not np.isfinite(estimate.log_evidence + estimate.error):
             return _by_laplace(found, rng, "sampling failed, so this is Laplace's estimate")
         some = integrand.space.values(estimate.sample.equalised(_CHECKED_DRAWS, rng).points)

@@ -28,10 +28,7 @@ LEAST_QUALITY = 0.8
 
 
 class Growth:
-    """Attributes:
-    tried: Every candidate that was fitted, the one with no structure first.
-    complete: Whether it stopped because no child was better, and not for lack of time.
-    """
+    """It runs when it is made. `tried` has every candidate that was fitted to `data`."""
 
     def __init__(self, study: Study, data: Observations, clock: Clock) -> None:
         self._study, self.data, self._clock = study, data, clock
@@ -49,7 +46,6 @@ class Growth:
             parent = self.leader
             clock.describe(parent.design.name(study.table))
             self._expand(parent)
-        self.complete = clock.left > 0
 
     def _cost(self, candidate: Candidate) -> float:
         pieces = len(candidate.design.pieces)
@@ -104,11 +100,11 @@ class Growth:
         self.tried += arrived + children
 
     def finalists(self) -> list[Candidate]:
-        """The leader, its nearest rivals that are no more elaborate, and no structure at all."""
+        """No structure, the leader, and its nearest rivals that are no more elaborate."""
         ranked = self._ranked
         most, best = self._cost(ranked[0]), {}
         for each in ranked:
             if self._cost(each) <= most:
                 best.setdefault(each.design.form, each)
         plain = best.pop(())
-        return [*list(best.values())[:_FINALISTS], plain]
+        return [plain, *list(best.values())[:_FINALISTS]]

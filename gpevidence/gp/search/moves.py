@@ -128,7 +128,11 @@ class Moves:
             exact = term.replaced(0, Piece(Periodic, first.columns, {"period": period}))
             share = first.values["quality"] * period / axis.extent / 2
             yield [exact]
-            yield [exact.times(self._smooth([first.columns[0]], share))]
+            # An oscillator's period suits the short lags, and may be off the periodogram's peak.
+            peaks = [p for p in self._study.periods(first.columns[0]) if 0.7 < p / period < 1.4]
+            for own in [*peaks[:1], period]:
+                drifting = exact.replaced(0, exact.pieces[0].at(period=own))
+                yield [drifting.times(self._smooth(list(first.columns), s * share)) for s in (1, 4)]
         elif first.kind is Periodic:
             period, axis = first.values["period"], self._axes[first.columns[0]]
             kept = tuple(p for p in others if not (p.is_smooth and p.columns == first.columns))
@@ -173,6 +177,17 @@ class Moves:
                 each = zip(piece.columns, piece.values["lengthscale"], strict=True)
                 alone = (Piece(piece.kind, (c,), {"lengthscale": scale}) for c, scale in each)
                 yield [parent.replaced(place, *(Term((p,), size / count) for p in alone))]
+                yield from ([parent.replaced(place, *two)] for two in self._peeled(piece, size))
+
+    def _peeled(self, piece: Piece, size: float) -> Iterator[tuple[Term, Term]]:
+        """Without the column along which it is smoothest, and a term for that column alone."""
+        scales = piece.values["lengthscale"]
+        place = np.argmax(scales / [self._axes[column].extent for column in piece.columns])
+        column, others = piece.columns[place], tuple(np.delete(piece.columns, place).tolist())
+        rest = piece._replace(columns=others).at(lengthscale=np.delete(scales, place))
+        for own in (self._line(column), self._smooth([column], 1)):
+            if self._lacks(own):
+                yield Term((rest,), size), Term((own,), self._study.variance / len(scales))
 
 
 def _joined(a: Piece, b: Piece) -> Piece:

@@ -110,4 +110,4 @@ class Refit:
             return None
         values = layout.wrapped(energy.inside(descent.point))
         self.design = self.design.at(model, values)
-        return values, Search(descent, 1, descent.evaluations, descent.failures)
+        return values, Search(descent, 1, descent.evaluations, descent.failures, ([descent.path],))

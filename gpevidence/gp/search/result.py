@@ -6,8 +6,9 @@ from html import escape
 
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.search.design import NO_STRUCTURE
+from gpevidence.gp.search.units import listed
 from gpevidence.model import Comparison
-from gpevidence.model.table import WIDTH, Summarised, counted, format_table, html_table
+from gpevidence.model.table import WIDTH, Summarised, counted, format_table, html_table, with_error
 
 
 class KernelSearch(Summarised):
@@ -59,21 +60,33 @@ class KernelSearch(Summarised):
                 f"The kernels were compared on {self.rows:,} of the {every:,} rows, which may "
                 "hide faint structure; rows= takes more. The best fit is on all of them."
             )
-        if len(self.comparison.evidences) > 1:
-            yield from self.comparison._notes()
+        doubts: dict[str, list[str]] = {}
+        for rank, each in enumerate(self.comparison.evidences.values(), 1):
+            if not each.reliable:
+                doubts.setdefault(each.reason, []).append(str(rank))
+        for reason, ranks in doubts.items():
+            yield f"Not reliable (rank {listed(ranks)}): {reason}."
+
+    def _table(self) -> tuple[list[str], list[list[str]]]:
+        """A part of the comparison's, since kernels have long names."""
+        chances = self.comparison.probabilities
+        return ["rank", "kernel", "log evidence", "probability"], [
+            [str(rank), name, with_error(each.log_evidence, each.error), f"{chances[name]:.2g}"]
+            for rank, (name, each) in enumerate(self.comparison.evidences.items(), 1)
+        ]
 
     def summary(self) -> str:
         """The best kernel in words, and the finalists' evidence."""
         indents = {"initial_indent": "  - ", "subsequent_indent": "    "}
         lines = [textwrap.fill(self._heading(), WIDTH)]
         lines += [textwrap.fill(each, WIDTH, **indents) for each in self._description]  # type: ignore[arg-type]
-        lines += ["", format_table(*self.comparison._table(), "<>>>><"), ""]
+        lines += ["", format_table(*self._table(), "><>>"), ""]
         return "\n".join(lines + [textwrap.fill(note, WIDTH) for note in self._notes()]).rstrip()
 
     def _repr_html_(self) -> str:
         terms = "".join(f"<li>{escape(each)}</li>" for each in self._description)
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        table = html_table(*self.comparison._table())
+        table = html_table(*self._table())
         return f"<p>{escape(self._heading())}</p><ul>{terms}</ul>{table}{notes}"
 
     def __repr__(self) -> str:

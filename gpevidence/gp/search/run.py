@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Seed, as_count
 from gpevidence.gp.search.clock import Clock
+from gpevidence.gp.search.clues import Clues
 from gpevidence.gp.search.finalist import Finalist
 from gpevidence.gp.search.growth import Growth
 from gpevidence.gp.search.refit import Refit
@@ -20,7 +21,7 @@ from gpevidence.inference.progress import Progress
 from gpevidence.model import Comparison
 from gpevidence.numerics.parallel import parallel_map
 
-_ROWS, _FEWEST_ROWS, _MOST_ROWS_DESCRIBED = 600, 150, 1500
+_ROWS, _FEWEST_ROWS, _MOST_ROWS_DESCRIBED = 600, 150, 1000
 # With fewer seconds than this, fewer rows are taken.
 _SECONDS_FOR_ALL_ROWS = 20.0
 # If a sample shows nothing, one this much larger is tried, up to so many rows.
@@ -66,26 +67,22 @@ def search(
     with Progress("Searching", progress) as bar:
         shares = _KEPT if count <= size else _KEPT_IF_SAMPLED
         growing, ranking, fitting = (Clock(began + (1 - s) * seconds, bar) for s in shares)
-        growth = Growth(study, study.sample(size, rng), growing)
-        while not growth.leader.design.terms and size < count and _GROWTH * size <= most:
-            size *= _GROWTH
-            if not growth.complete or study.is_explained:
-                break
-            growth = Growth(study, study.sample(size, rng), growing)
+        growth = _grown(study, size, most, growing, rng)
+        hurried |= growing.left < 0
 
         bar.describe("evidence")
         finalists = {each.design.name(study.table): each for each in growth.finalists()}
         job = partial(Finalist, study, growth.data, ranking, seeds[0])
         evidences = dict(zip(finalists, parallel_map(job, list(finalists.values())), strict=True))
         comparison = Comparison(evidences, dict.fromkeys(evidences, 1.0))
-        in_time = growth.complete and ranking.left > 0 and not hurried
+        in_time = ranking.left > 0 and not hurried
 
         bar.describe("fitting the best")
         refit = Refit(study, finalists[comparison.best].design, growth.data, fitting, seeds[1])
 
     design, best, shapes = refit.design, refit.fit, refit.fit
     if count > _MOST_ROWS_DESCRIBED:
-        model = study.model(design, study.sample(min(size, _MOST_ROWS_DESCRIBED), rng), "dense")
+        model = study.model(design, study.sample(_MOST_ROWS_DESCRIBED, rng), "dense")
         shapes = model._fit_at(design.vector(model), np.zeros(model._layout.size, bool), None)
     tried = sorted(growth.tried, key=lambda each: each.log_evidence)
     return KernelSearch(
@@ -97,3 +94,14 @@ def search(
         len(growth.data.rows.y),
         in_time and refit.complete,
     )
+
+
+def _grown(study: Study, size: int, most: int, clock: Clock, rng: np.random.Generator) -> Growth:
+    """On so many rows or, if they show nothing, on more in which something is sure to be found."""
+    growth = Growth(study, study.sample(size, rng), clock)
+    while size < len(study.data.rows.y) and (size := _GROWTH * size) <= most:
+        if growth.leader.design.terms or study.is_explained or clock.left < 0:
+            break
+        if Clues(study, data := study.sample(size, rng), growth.leader.design).are_sure():
+            growth = Growth(study, data, clock)
+    return growth

@@ -60,7 +60,8 @@ class Study:
     def __init__(self, X: Any, y: Any, options: Mapping[str, Any]) -> None:
         plain = GP(X, y, White(), **options)
         self.data, self.options, structure = plain._data, options, plain._structure
-        self.table, rows = self.data.table, self.data.rows
+        rows = self.data.rows
+        self.table = structure.table
         self.has_level, self.sloped = structure.mean.kind != "zero", set(structure.mean.columns)
         self.variance = y_spread(rows.y) ** 2
         self.is_explained = plain._mean_fits_alone
@@ -74,15 +75,18 @@ class Study:
         own = [column for column in varied if column not in taken] or varied
         self.categories = [c for c in own if self.table.kinds[c].kind == "category"]
         self.axes = {c: Axis.of(rows.X[:, c]) for c in own if c not in self.categories}
+        self._left = plain._at_best_mean.trend.residual
         self._periods: dict[int, list[float]] = {}
 
     def periods(self, column: int) -> list[float]:
         """Those of y itself. All the rows tell them more sharply than a sample could."""
         if column not in self._periods:
-            x, y = self.data.rows.X[:, column], self.data.rows.y
+            x, y = self.data.rows.X[:, column], self._left
             is_time = len(self.axes) == 1 or self.table.kinds[column].kind == "date"
             step = 1 if is_time else 1 + len(x) // _ROWS_SCANNED
-            self._periods[column] = likely_periods(x[::step], y[::step], _PERIODS).tolist()
+            # The best fit's own starts will need the rest, and so not seek these again.
+            found = likely_periods(x[::step], y[::step], _PERIODS * (2 if is_time else 1))
+            self._periods[column] = found[:_PERIODS].tolist()
         return self._periods[column]
 
     def sample(self, size: int, rng: np.random.Generator) -> Observations:

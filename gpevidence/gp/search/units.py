@@ -1,6 +1,7 @@
 """Lengths and slopes along a column, in words that suit it."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpevidence.checks.table import Table
@@ -22,6 +23,10 @@ def figure(value: float, digits: int = 2) -> str:
         return f"{value:.{digits}g}"
     rounded = float(f"{value:.{digits}g}")
     return f"{rounded:,.{max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)}f}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 class Units(NamedTuple):

@@ -8,7 +8,7 @@ from gpevidence.checks import Array
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.search.design import NO_STRUCTURE, Design, Piece, Term
 from gpevidence.gp.search.study import Study
-from gpevidence.gp.search.units import Units, figure
+from gpevidence.gp.search.units import Units, figure, listed
 from gpevidence.kernels import SHO, Categorical, Constant, Linear, Matern12
 
 _WINDOWS, _PHASES = 25, 32
@@ -16,6 +16,8 @@ _WINDOWS, _PHASES = 25, 32
 _STEADY = 0.85
 # A cycle's size is said to change if it does so by this share of its average.
 _CHANGED = 0.1
+# A noise variance below this share of y's is only where a descent toward 0 stopped.
+_UNFELT = 1e-9
 
 
 def describe(study: Study, design: Design, best: GPFit, shapes: GPFit) -> list[str]:
@@ -30,14 +32,10 @@ def describe(study: Study, design: Design, best: GPFit, shapes: GPFit) -> list[s
     return [s + ", on the warped scale" * (warped and any(map(str.isdigit, s))) for s in sentences]
 
 
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
 def _mean(study: Study, fit: GPFit) -> Iterator[str]:
     if study.sloped:
         names = [Units(study.table, column).name for column in sorted(study.sloped)]
-        yield f"a mean that is linear in {_listed(names)}"
+        yield f"a mean that is linear in {listed(names)}"
     for function in fit.model._structure.functions:
         yield f"the mean function {function.label}"
 
@@ -45,8 +43,9 @@ def _mean(study: Study, fit: GPFit) -> Iterator[str]:
 def _noise(study: Study, design: Design, fit: GPFit) -> Iterator[str]:
     rows, parameters = study.data.rows, fit.parameters
     variance = parameters["noise"] + (0 if design.terms else parameters.get("white.variance", 0))
-    if study.is_explained or not np.any(variance):
-        yield "no noise" + " beyond the error bars" * bool(rows.y_error.any())
+    if np.max(variance) < _UNFELT * study.variance * np.median(rows.weights) or study.is_explained:
+        none = "next to no noise" if np.any(variance) and not study.is_explained else "no noise"
+        yield none + " beyond the error bars" * bool(rows.y_error.any())
         return
     sizes = " to ".join(dict.fromkeys(figure(f(variance) ** 0.5) for f in (np.min, np.max)))
     text = f"noise of standard deviation {sizes}" + " at weight 1" * bool((rows.weights != 1).any())
@@ -77,7 +76,7 @@ class _Term:
             return self._predictor.means(X)[:, 0]
 
     def _names(self, columns: Sequence[int]) -> str:
-        return _listed([Units(self._study.table, column).name for column in columns])
+        return listed([Units(self._study.table, column).name for column in columns])
 
     def sentence(self) -> str:
         term, spread = self._term, f"of standard deviation {figure(self._values.std())}"
@@ -134,7 +133,8 @@ class _Term:
             return ", ".join([text, *remarks])
         starts, sizes, levels = self._turns(column, period)
         ends = np.polyval(np.polyfit((starts - starts[0]) / axis.extent, sizes, 1), [0, 1])
-        way = _direction(starts, sizes) * (np.ptp(ends) > _CHANGED * sizes.mean())
+        way = _direction(starts, sizes) or _direction(starts, np.log(sizes + 1e-3 * sizes.max()))
+        way *= np.ptp(ends) > _CHANGED * sizes.mean()
         if way:
             text += f" whose size {'grows' if way > 0 else 'shrinks'}"
             size = f"from {figure(sizes[0])} to {figure(sizes[-1])} between trough and peak"
