@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _CHEAP_HESSIAN = 2e10
 # In the same units, what one state of one row costs a Kalman filter, and a row an approximation.
 _ROW_OF_A_FILTER, _ROW_APPROXIMATED = 1e4, 1e6
+_ROWS_CHECKED = 2000
 
 
 class GPFit(Fit):
@@ -289,7 +290,10 @@ class GPFit(Fit):
 
     def _miss(self) -> float:
         """The largest gap between the fit and a y that is said to be exact."""
-        exact = self._rows.take(np.flatnonzero(self._rows.y_error == 0))
+        rows = np.flatnonzero(self._rows.y_error == 0)
+        if self._solver.kind != "exact":
+            rows = rows[:: len(rows) // _ROWS_CHECKED + 1]
+        exact = self._rows.take(rows)
         if not len(exact.y) or any(isinstance(node, White) for node in self.kernel.walk()):
             return 0.0
         fitted = self._centre(exact.X)

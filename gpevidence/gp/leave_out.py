@@ -24,16 +24,15 @@ _MOST_SOLVED, _MOST_COLUMNS = 4_000_000, 256
 def leave_out(fit: "GPFit", groups: Any) -> Distribution:
     solution, data = fit._solution, fit.model._data
     codes = None if groups is None else _group_codes(groups, data)
-    mean_part = matmul(fit._solved[:, 1:], fit._mean_root)
     with np.errstate(all="ignore"):
-        residual, total = _left_out(solution.factor, fit._solved[:, 0], mean_part, codes)
+        residual, total = _rows_left_out(fit) if codes is None else _groups_left_out(fit, codes)
     if np.any(alone := total == np.inf):
         row = f"row {np.flatnonzero(data.place == np.argmax(alone))[0]}" + "'s group" * (
             codes is not None
         )
         raise ValueError(f"Without {row} the mean is undetermined. Choose a simpler mean.")
     noise, y = solution.noise, fit._rows.y + (solution.warped.shift if solution.warped else 0)
-    columns = (y - residual, total - noise, noise)
+    columns = (y - residual, total - noise + solution.factor.missed(), noise)
     mean, variance, noise = (np.where(data.incomplete, np.nan, c[data.place]) for c in columns)
     if (dropped := (data.place < 0) & ~data.incomplete).any():
         inputs: Any = data.table.with_values(data.given.X[dropped])
@@ -60,20 +59,23 @@ def _group_codes(groups: Any, data: Observations) -> Array:
     return codes
 
 
-def _left_out(
-    factor: Factor, alpha: Array, mean_part: Array, codes: Array | None
-) -> tuple[Array, Array]:
+def _rows_left_out(fit: "GPFit") -> tuple[Array, Array]:
     """Each row's residual and variance. The variance is infinite if the others say nothing of it.
 
     `mean_part` is M, where P = K⁻¹ − MMᵀ.
     """
-    if codes is None:
-        full = factor.inverse_diagonal()
-        precision = full - np.square(mean_part).sum(axis=1)
-        variance = np.where(precision > 1e-12 * full, 1 / precision, np.inf)
-        return alpha * variance, variance
+    factor = fit._solution.factor
+    solved, full = factor.left_out(fit._targets) or (fit._solved, factor.inverse_diagonal())
+    mean_part = matmul(solved[:, 1:], fit._mean_root)
+    precision = full - np.square(mean_part).sum(axis=1)
+    variance = np.where(precision > 1e-12 * full, 1 / precision, np.inf)
+    return solved[:, 0] * variance, variance
+
+
+def _groups_left_out(fit: "GPFit", codes: Array) -> tuple[Array, Array]:
+    alpha, mean_part = fit._solved[:, 0], matmul(fit._solved[:, 1:], fit._mean_root)
     residual, variance = np.zeros(len(alpha)), np.full(len(alpha), np.inf)
-    for rows, block in _blocks_of_inverse(factor, codes):
+    for rows, block in _blocks_of_inverse(fit._solution.factor, codes):
         scale = block.diagonal() ** -0.5
         own = (block - matmul(mean_part[rows], mean_part[rows].T)) * scale * scale[:, None]
         sizes, axes = np.linalg.eigh(own)

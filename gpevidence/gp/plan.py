@@ -12,6 +12,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.gp import rivals
+from gpevidence.gp.challengers import Challengers
 from gpevidence.gp.functions import Function
 from gpevidence.gp.large import approximate_plan
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
@@ -24,6 +25,7 @@ from gpevidence.model import Mode, Plan, Rung
 from gpevidence.solvers import Linearisable, Prepared
 from gpevidence.solvers.clusters import Clusters
 from gpevidence.solvers.dense import Dense
+from gpevidence.solvers.vecchia import Neighbours
 
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 60, 6
 _CLUSTER_ROWS, _MOST_CLUSTERS, _FEWEST_ROWS_CLUSTERED = 200, 8, 450
@@ -68,8 +70,21 @@ def plan_search(
     first = _exact_plan(structure._replace(solver=Dense()), binding, pilot, mode, rng).rungs
     if size < len(rows.y) and plain and not structure.functions:
         first = first[:-1]  # the exact rung is worth its cost only to choose between rivals
-    repair = partial(rivals.revived, structure, binding, longest=np.inf)
-    return plan._replace(rungs=[*first, plan.rungs[0]._replace(repair=repair), *plan.rungs[1:]])
+    layout, revive = structure.layout, partial(rivals.revived, structure, binding, longest=np.inf)
+    # The pilot may have led astray the user's own start, or the periodogram of all the rows.
+    stated = [layout.start] * bool((layout.given & layout.free).any() or not plain)
+    waiting = []
+    if size < len(rows.y) and isinstance(prepared, Neighbours):
+        waiting.append(Challengers(structure, binding, rows, prepared))
+
+    def challenge(values: Array) -> Array:
+        """Only the leader, and only once."""
+        values = revive(values) if len(plan.rungs) == 1 else values
+        return waiting.pop().winner(values, stated) if waiting else values
+
+    rungs = [plan.rungs[0]._replace(repair=revive), *plan.rungs[1:]]
+    rungs[-1] = rungs[-1]._replace(repair=challenge)
+    return plan._replace(rungs=[*first, *rungs])
 
 
 def _exact_plan(
@@ -109,6 +124,7 @@ def _plan(
         )
         return MarginalLikelihood(structure, rows, solver.trial, solve_mean=True, solve_scale=True)
 
+    @np.errstate(all="ignore")
     def on_first_seeing_every_row(own: Any, best: Array) -> list[Array]:
         # A subsample may have led astray the user's own start, or a long series' periodogram.
         informed = (layout.given & layout.free).any() or (linear and not plain)

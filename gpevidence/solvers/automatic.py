@@ -1,5 +1,7 @@
 """The default beyond the dense solver's reach: whichever approximation suits the values."""
 
+from functools import cached_property
+
 import numpy as np
 
 from gpevidence.checks import Array
@@ -9,7 +11,7 @@ from gpevidence.solvers.base import Prepared, Solver
 from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.inducing.factor import Summarised
-from gpevidence.solvers.inducing.points import greedy_points
+from gpevidence.solvers.inducing.points import Candidates, greedy_points
 from gpevidence.solvers.vecchia import Neighbours, Vecchia
 from gpevidence.solvers.vecchia.factor import Conditioned
 
@@ -21,6 +23,8 @@ _WORTH_EXACTNESS = 0.02
 _MOST_INDUCING_WORK, _FEWEST_POINTS, _MOST_POINTS = 4e11, 200, 1000
 # In nats: points are added until their penalty is this small.
 _SMALL_PENALTY = 10.0
+# What points miss also biases the values toward missing more, and so it counts several times.
+_PENALTY_WEIGHT = 4
 # In nats a row. If the nearest rows leave this much of the function, so would any points.
 _HOPELESS = 0.15
 _ROWS_SAMPLED, _ROWS_PREDICTED = 1000, 48
@@ -41,8 +45,7 @@ class _Choice(Neighbours):
 
     def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
         # The noise counts only through its rough size beside the kernel's.
-        some = slice(None, None, -(-len(noise) // _ROWS_SAMPLED))
-        ratio = np.mean(kernel.diagonal(self.X[some]) / noise[some].clip(min=1e-300))
+        ratio = self.space.size(kernel) * np.mean(1 / noise.clip(min=1e-250))
         level = float(np.round(np.log2(np.clip(ratio, 1e-30, 1e30))))
         approximation = self._laid_out(
             "solver", kernel, lambda k: self._suited(k, level, self.conditioned(kernel)), level
@@ -52,6 +55,15 @@ class _Choice(Neighbours):
         ):
             return approximation
         return Dense().prepare(self.X, kernel)
+
+    @property
+    def _most_points(self) -> int:
+        affordable = np.sqrt(_MOST_INDUCING_WORK / len(self.X))
+        return int(np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS))
+
+    @cached_property
+    def _candidates(self) -> Candidates:
+        return Candidates.of(self.X, self._most_points)
 
     def _even_noise(self, kernel: Kernel, level: float) -> Array:
         return np.full(len(self.X), self.space.size(kernel) / 2**level)
@@ -63,13 +75,15 @@ class _Choice(Neighbours):
         loss = 0.5 * (sample.logdet - n * np.log(noise[0]))
         if loss > _HOPELESS * n:
             return neighbours
-        most = int(np.clip(np.sqrt(_MOST_INDUCING_WORK / n), _FEWEST_POINTS, _MOST_POINTS))
-        Z = greedy_points(self.X, kernel, most, 2 * _SMALL_PENALTY / (n * 2**level))
-        # Fewer rows with less noise say as much.
-        some = self.X[:: max(n // (2 * max(len(Z), _ROWS_SAMPLED)), 1)]
-        less = noise[: len(some)] * len(some) / n
-        bound = Summarised(Inducing(), some, Z).factor(kernel, less)
-        if 0.5 * (bound.logdet - np.log(less).sum()) + bound.penalty < loss:
+        candidates, lonely = self._candidates
+        Z = greedy_points(
+            candidates, kernel, self._most_points, 2 * _SMALL_PENALTY / (n * 2**level)
+        )
+        # Fewer rows with less noise say as much, but lonely ones stand only for themselves.
+        some = np.random.default_rng(1).choice(n, min(n, 2 * _ROWS_SAMPLED), replace=False)
+        less = np.r_[noise[some] * len(some) / (n - len(lonely)), noise[: len(lonely)]]
+        bound = Summarised(Inducing(), np.vstack([self.X[some], lonely]), Z).factor(kernel, less)
+        if 0.5 * (bound.logdet - np.log(less).sum()) + _PENALTY_WEIGHT * bound.penalty < loss:
             return Summarised(Inducing(len(Z)), self.X, Z)
         return neighbours
 
@@ -82,4 +96,6 @@ class _Choice(Neighbours):
         noise, usual = self._even_noise(kernel, level), approximation.solver.prediction_neighbours
         samples = (approximation.sampled(_ROWS_PREDICTED, times * usual) for times in (1, 4))
         own, wider = (sample.factor(kernel, noise).logdet for sample in samples)
+        if own / n < np.log(Dense().jitter_floor(n) * self.space.size(kernel)):
+            return False  # one large matrix would lose more to rounding
         return (own - wider) / n > _WORTH_EXACTNESS

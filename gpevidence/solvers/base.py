@@ -191,6 +191,14 @@ class Factor(Linearisable):
         """Of K⁻¹, if that can be had cheaper than by solving for its columns."""
         return None
 
+    def left_out(self, B: Array) -> tuple[Array, Array] | None:
+        """K⁻¹B and K⁻¹'s diagonal as the predictor would have them, if it does not use this K."""
+        return None
+
+    def missed(self) -> Array | float:
+        """Each row's variance that K leaves out, and that a prediction there would include."""
+        return 0.0
+
     @abstractmethod
     def inverse_diagonal(self) -> Array: ...
 

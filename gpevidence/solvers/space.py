@@ -10,8 +10,8 @@ from gpevidence.kernels import Categorical, Constant, Kernel, Periodic, Product,
 from gpevidence.kernels.metrics import on_the_earth, rotated
 from gpevidence.kernels.survey import standardised
 
-_STEPS_PER_DOUBLING, _STEPS_PER_UNIT, _STEPS_PER_CYCLE = 2, 8, 32
-# A column that is this much less felt than another is taken to be just that.
+_STEPS_PER_DOUBLING, _STEPS_PER_RADIAN, _STEPS_PER_CYCLE = 2, 4, 32
+# A column is left out if its squared spread is this share of both a lengthscale's and another's.
 _FAINTEST = 1e-6
 _SAMPLE = 256
 
@@ -46,9 +46,14 @@ class Space:
             return _coarse(value / np.max(value))
         if key == "period":  # the phase must hold across the data
             return unit * _STEPS_PER_CYCLE / np.round(_STEPS_PER_CYCLE * unit / value).clip(min=1)
-        if key in ("angle", "location"):
-            step = (unit if key == "location" else 1.0) / _STEPS_PER_UNIT
-            return step * np.round(value / step)
+        if key == "similarity":  # what counts is how far it falls short of 1
+            return np.exp(-_coarse(-np.log(value) + 1e-15))
+        if key == "location":
+            step, origin = self._on_grid(node, "width"), self._origin[node.positions(1)[0]]
+            return origin + step * np.round((value - origin) / step)
+        if key == "angle":
+            steps = _STEPS_PER_RADIAN * np.exp(np.ptp(np.log(self._on_grid(node, "lengthscale"))))
+            return np.round(value * steps) / steps
         return unit * _coarse(value / unit) if key in node.distances else _coarse(value)
 
     def coordinates(self, kernel: Kernel, X: Array) -> Array:
@@ -73,7 +78,8 @@ class Space:
             else:
                 weights[columns] += share / self._spread[columns] ** 2
         felt = weights * self._spread**2
-        columns = np.flatnonzero((felt >= _FAINTEST * felt.max()) & (felt.any() or not mapped))
+        least = _FAINTEST * min(felt.max(), 1)
+        columns = np.flatnonzero((felt >= least) & (felt.any() or not mapped))
         plain = (X[:, columns] - self._origin[columns]) * np.sqrt(weights[columns])
         return np.ascontiguousarray(np.hstack([plain, *mapped]).clip(-1e100, 1e100))
 

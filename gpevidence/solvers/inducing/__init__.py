@@ -1,11 +1,13 @@
 """Titsias's collapsed bound: the function is summed up by its values at a few of the inputs."""
 
+from functools import cached_property
+
 from gpevidence.checks import Array, Immutable, as_count, require_memory
 from gpevidence.kernels import Kernel
 from gpevidence.solvers.approximate import Following
 from gpevidence.solvers.base import Prepared, Solver
 from gpevidence.solvers.inducing.factor import Summarised
-from gpevidence.solvers.inducing.points import greedy_points
+from gpevidence.solvers.inducing.points import Candidates, greedy_points
 
 
 class Inducing(Immutable, Solver):
@@ -36,10 +38,13 @@ class _Points(Following):
         super().__init__(X)
         self._solver = solver
 
+    @cached_property
+    def _candidates(self) -> Array:
+        return Candidates.of(self.X, self._solver.points).X
+
     def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
         def build(rounded: Kernel) -> Prepared:
-            return Summarised(
-                self._solver, self.X, greedy_points(self.X, rounded, self._solver.points)
-            )
+            Z = greedy_points(self._candidates, rounded, self._solver.points)
+            return Summarised(self._solver, self.X, Z)
 
         return self._laid_out("points", kernel, build)

@@ -123,6 +123,11 @@ class _Bound(Factor):
         work = partial(_inverse_diagonal, self._basis, self._settled.root)
         return np.concatenate(list(self._layout.shards.map(work, self._noise)))
 
+    def missed(self) -> Array:
+        return np.concatenate(
+            list(self._layout.shards.map(partial(_missed, self._basis), self._noise))
+        )
+
     def inverse_block(self, rows: Array) -> Array:
         tile = Tile(self._basis, self._layout.X[rows], self._noise[rows])
         white = self._white(tile.A.T * tile.precision)
@@ -216,6 +221,10 @@ def _sums(basis: Basis, first: bool, part: _Part, noise: Array, B: Array) -> lis
 def _solved(basis: Basis, beta: Array, part: _Part, noise: Array, B: Array) -> Array:
     tiles = basis.tiles(part.X, noise)
     return np.vstack([(B[rows] - matmul(t.A, beta)) * t.precision[:, None] for rows, t in tiles])
+
+
+def _missed(basis: Basis, part: _Part, noise: Array) -> Array:
+    return np.concatenate([tile.missed.clip(min=0) for _, tile in basis.tiles(part.X, noise)])
 
 
 def _inverse_diagonal(basis: Basis, root: Array, part: _Part, noise: Array) -> Array:

@@ -1,13 +1,21 @@
 """Inducing points, chosen greedily: each is an input that those before it explain least."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array
 from gpevidence.kernels import Kernel, Pairs
+from gpevidence.kernels.survey import standardised
 from gpevidence.numerics.linalg import matmul
+from gpevidence.numerics.threads import thread_count
 
 _CANDIDATES_PER_POINT, _FEWEST_CANDIDATES = 8, 4096
+# One in so many is a lonely row, by distances that may be this share too long.
+_LONELY_SHARE, _SLACK = 4, 3.0
+# Spare points leave a search room to move, toward what the present values do not show.
+_SPARE_SHARE, _FEWEST_SPARE = 4, 80
 _BATCH = 256
 # A point is taken if it has this share of the largest variance that is left, so that many can be
 # taken at once, by matrix products.
@@ -20,20 +28,38 @@ def smooth_diagonal(kernel: Kernel, X: Array) -> Array:
     return kernel.block(Pairs(X[:, None], X[:, None])).value[:, 0, 0]
 
 
+class Candidates(NamedTuple):
+    """Inputs to choose so many points from: a sample, and the `lonely` rows farthest from it."""
+
+    X: Array
+    lonely: Array
+
+    @classmethod
+    def of(cls, X: Array, count: int) -> "Candidates":
+        from scipy.spatial import KDTree
+
+        most = max(_CANDIDATES_PER_POINT * count, _FEWEST_CANDIDATES)
+        if len(X) <= most:
+            return cls(X, X[:0])
+        few = most // _LONELY_SHARE
+        sample = np.random.default_rng(0).choice(len(X), most - few, replace=False)
+        # Rounded, so that the units of X cannot break a tie.
+        Z = standardised(X)[0].astype(np.float32)
+        tree = KDTree(np.unique(Z[sample], axis=0))
+        gaps = tree.query(Z, eps=_SLACK, workers=thread_count())[0]
+        lonely = np.argpartition(-gaps, few)[:few]
+        return cls(X[np.union1d(sample, lonely)], X[lonely])
+
+
 def greedy_points(X: Array, kernel: Kernel, count: int, enough: float = 0.0) -> Array:
-    """By pivoted Cholesky on a sample of rows, until `enough` is the share of variance left."""
+    """By pivoted Cholesky, until `enough` is the share of variance left, and then some more."""
     rng = np.random.default_rng(0)
-    if len(X) > (most := max(_CANDIDATES_PER_POINT * count, _FEWEST_CANDIDATES)):
-        extremes = np.r_[X.argmin(axis=0), X.argmax(axis=0)]
-        X = X[np.union1d(rng.choice(len(X), most, replace=False), extremes)]
     left, count = np.array(smooth_diagonal(kernel, X)), min(count, len(X))
     size, floor = left.mean() or 1.0, _EXPLAINED * left.max()
     L, chosen = np.empty((count, len(X))), np.zeros(0, int)
-    while (
-        (done := len(chosen)) < count
-        and (top := left.max()) > floor
-        and left.mean() > enough * size
-    ):
+    while (done := len(chosen)) < count and (top := left.max()) > floor:
+        if left.mean() <= enough * size:
+            count, enough = min(count, done + max(done // _SPARE_SHARE, _FEWEST_SPARE)), -np.inf
         # Rounded, so that the units of X cannot break a tie.
         keen = rng.permutation(np.flatnonzero((left / top).astype(np.float32) >= _GREED))[:_BATCH]
         known = L[:done, keen]

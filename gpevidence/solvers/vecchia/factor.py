@@ -167,6 +167,9 @@ class VecchiaFactor(Factor):
         own = self._U[rows]
         return (own @ own.T).toarray()
 
+    def left_out(self, B: Array) -> tuple[Array, Array]:
+        return VecchiaPredictor(self._layout, self._kernel, self._noise, B).left_out()
+
     def predict(self, B: Array, term: int | None = None) -> Predictor:
         return VecchiaPredictor(self._layout, self._kernel, self._noise, B, term)
 

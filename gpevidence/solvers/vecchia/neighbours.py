@@ -17,12 +17,13 @@ _QUERIES_AT_ONCE = 2**15
 # its neighbours.
 _SHELL_GROWTH, _SHELL_SHARE = 8, 0.6
 _MOST_DIMENSIONS_EXACT = 4
+_LEAF = 16
 
 
 def _tree(Z: Array, balanced: bool = False) -> Any:
     from scipy.spatial import KDTree
 
-    return KDTree(Z, 16, balanced_tree=balanced, compact_nodes=False)
+    return KDTree(Z, _LEAF, balanced_tree=balanced, compact_nodes=False)
 
 
 def _nearest(tree: Any, Z: Array, count: int) -> Array:
@@ -30,6 +31,19 @@ def _nearest(tree: Any, Z: Array, count: int) -> Array:
     slack = 0.5 * (Z.shape[1] > _MOST_DIMENSIONS_EXACT)
     workers = thread_count() if len(Z) > 500 else 1
     return tree.query(Z, count, eps=slack, workers=workers)[1].reshape(len(Z), count)
+
+
+def _parted(Z: Array) -> Array:
+    """Whole numbers, with equal rows shaken apart.
+
+    They come sorted by y, so a tree's own choice among them would be of the lowest or highest.
+    """
+    rng = np.random.default_rng(0)
+    keys = (Z * rng.uniform(1, 2, Z.shape[1])).sum(axis=1)
+    ranked = np.sort(keys)
+    tied = np.isin(keys, ranked[1:][ranked[1:] == ranked[:-1]])
+    Z[tied] += rng.uniform(-0.25, 0.25, Z[tied].shape)
+    return Z
 
 
 class Ordering:
@@ -47,7 +61,7 @@ class Ordering:
         # Rounded, so that the units of X cannot break a tie between rows of a grid.
         Z = place(X)
         self._unit = (float(np.ptp(Z, axis=0).max()) or 1.0) / 2**36
-        self._Z = Z = np.round(Z / self._unit)
+        self._Z = Z = _parted(np.round(Z / self._unit))
         self.together = _tree(Z, balanced=True).indices
         near_centre = -np.square(Z - Z.mean(axis=0)).sum(axis=1)[self.together]
         distances = np.where(np.arange(len(Z)) == near_centre.argmax(), np.inf, 1e300)
@@ -56,6 +70,13 @@ class Ordering:
         self.order = self.together[np.r_[first, rest]]
         self.rank = np.empty_like(self.order)
         self.rank[self.order] = np.arange(len(Z))
+
+    @property
+    def spacing(self) -> float:
+        """How far apart two rows of one neighbourhood usually are, unless at one place."""
+        gaps = np.diff(self._Z[self.together[::_LEAF]].round(), axis=0)
+        apart = np.linalg.norm(gaps[gaps.any(axis=1)], axis=1)
+        return self._unit * float(np.median(apart)) if len(apart) else 0.0
 
     def earlier(self, rows: Array, count: int) -> Array:
         """Each row's nearest among those before it, as a column that ends with the row itself."""

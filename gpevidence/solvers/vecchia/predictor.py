@@ -70,6 +70,24 @@ class VecchiaPredictor(Predictor):
         means, explained = self._each(X, read)
         return means, self._term.diagonal(X) - explained
 
+    def left_out(self) -> tuple[Array, Array]:
+        """As `Factor.left_out`, with each training row predicted from its own neighbours."""
+        ordering, count = self._ordering, self._solver.prediction_neighbours
+        solved, diagonal = np.empty(self._B.shape), np.empty(len(self._B))
+
+        def batch(first: int) -> None:
+            rows = ordering.together[first : first + _QUERIES_AT_ONCE]
+            near = ordering.around(ordering.X[rows], count + 1)
+            members = np.vstack([np.sort(np.where(near == rows, ABSENT, near), axis=0), rows])
+            for some in chunks(len(rows), len(members)):
+                stack = self._stack(self._X, self._noise, members[:, some])
+                u = stack.last()
+                solved[rows[some]] = np.einsum("cis,is,s->sc", stack.gathered(self._B), u, u[-1])
+                diagonal[rows[some]] = u[-1] ** 2
+
+        list(threaded_map(batch, range(0, len(diagonal), _QUERIES_AT_ONCE)))
+        return solved, diagonal
+
     def slopes(self, X: Array, columns: Sequence[int]) -> tuple[Array, Array]:
         def read(stack: Stack, cross: Block) -> tuple[Array, Array]:
             moved = (cross.moved(column, 1.0, 0.0) + 0 * cross.value for column in columns)
@@ -109,6 +127,8 @@ class VecchiaPredictor(Predictor):
     def _coloured(self, X: Array, white: Array) -> Array:
         from scipy.sparse.linalg import spsolve_triangular
 
+        if not len(X):
+            return white
         triangle, rank = self._innovations(X)
         return spsolve_triangular(triangle, white)[rank]
 

@@ -1,0 +1,123 @@
+"""A second look, with all the rows, at the valley that samples of them have chosen.
+
+A sample writes off as noise a detail that is finer than its spacing, or too faint for its size.
+Inducing points that are laid out for its values would then never see that detail either.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpevidence.checks import Array, NumericalError
+from gpevidence.gp import rivals
+from gpevidence.gp.large import sampled
+from gpevidence.gp.likelihood import MarginalLikelihood, Structure
+from gpevidence.gp.observations import Rows
+from gpevidence.inference.descent import Descent
+from gpevidence.kernels import Stationary
+from gpevidence.kernels.binding import Binding
+from gpevidence.model import Energy
+from gpevidence.solvers.clusters import Clusters
+from gpevidence.solvers.inducing import Inducing
+from gpevidence.solvers.vecchia import Neighbours, Vecchia
+
+_TERMS, _STEPS = 2000, 12
+_ROWS_SCREENED, _CLUSTER_ROWS = 8000, 200
+# In nats a row, on a sample: a descent stops at the first gain, and the second is of interest.
+_SETTLED, _PROMISING = 1e-3, 0.02
+# In lengthscales. Rows that are farther apart than this hide no finer valley.
+_CLOSE = 0.25
+# A faint signal is sought with so many points and rows, from this share of the noise.
+_FAINT_POINTS, _FAINT_ROWS, _FAINT = 200, 100_000, 0.003
+
+
+class Challengers:
+    """Starts that are followed cheaply, and judged on all the rows if they show promise."""
+
+    def __init__(
+        self, structure: Structure, binding: Binding, rows: Rows, prepared: Neighbours
+    ) -> None:
+        self._structure, self._binding, self._rows = structure, binding, rows
+        self._prepared, self._layout = prepared, structure.layout
+        nodes = (node for node in binding.kernel.walk() if isinstance(node, Stationary))
+        slots = (self._layout[f"{binding.label(node)}.lengthscale"] for node in nodes)
+        self._lengthscales = [slot.where for slot in slots if not slot.parameter.fixed]
+
+    @np.errstate(all="ignore")
+    def winner(self, best: Array, starts: list[Array]) -> Array:
+        """`best`, unless one of these starts, or one at another scale, leads to better values."""
+        some = sampled(self._rows, _ROWS_SCREENED)
+        count = len(some.y) // _CLUSTER_ROWS
+        screen = self._energy(some, Clusters(some.X, self._structure.kernel_at(best), count))
+        likelihood: Any = screen.likelihood
+        starts = starts + rivals.finer(likelihood, self._binding, np.random.default_rng(0), best)
+        ends = [*self._finer(best), *self._faint(best, screen, len(some.y))]
+        for start in starts:
+            neighbours = Vecchia().prepare(self._rows.X, self._binding.kernel)
+            ends += self._on_neighbours(neighbours, start, start, best)
+        if not ends:
+            return best
+        return min([best, *ends], key=partial(_at, self._energy(self._rows, self._prepared)))
+
+    def _energy(self, rows: Rows, solver: Any) -> Energy:
+        own = MarginalLikelihood(
+            self._structure, rows, solver.trial, solve_mean=True, solve_scale=True
+        )
+        return Energy(own, self._layout, self._layout.start)
+
+    def _on_neighbours(
+        self, neighbours: Neighbours, near: Array, start: Array, best: Array
+    ) -> Iterator[Array]:
+        terms = neighbours.conditioned(self._structure.kernel_at(near)).sampled(_TERMS)
+        energy, n = self._energy(self._rows, terms), len(self._rows.y)
+        yield from _followed(energy, start, _SETTLED * n, _at(energy, best) - _PROMISING * n)
+
+    def _finer(self, best: Array) -> Iterator[Array]:
+        """From the finest term's lengthscales at a few times the spacing of the rows."""
+        spacing = self._prepared.conditioned(self._structure.kernel_at(best)).ordering.spacing
+        if self._lengthscales and 0 < spacing < _CLOSE:
+            start, sizes = best.copy(), best / self._layout.span_high
+            start[min(self._lengthscales, key=lambda own: sizes[own].mean())] *= 2 * spacing
+            yield from self._on_neighbours(self._prepared, best, start, best)
+
+    def _faint(self, best: Array, screen: Energy, screened: int) -> Iterator[Array]:
+        """If the kernel explains next to nothing, from small and smooth functions."""
+        structure, layout = self._structure, self._layout
+        variances = [slot.where for slot in structure.kernel_at.scaling or []]
+        noise = structure.noise.entries
+        if not (variances and layout.free[noise].all()):
+            return
+
+        def faded(share: float, shrink: float) -> Array:
+            values = best.copy()
+            values[noise] += structure.kernel_at(best).diagonal(self._rows.X[:1])
+            for own in variances:
+                values[own] = share * layout.start[own]
+            for own in self._lengthscales:
+                values[own] = shrink * layout.start[own]
+            return np.where(layout.free, values, best)
+
+        nothing = faded(1e-9, 1)
+        if _at(screen, nothing) - _at(screen, best) < _PROMISING * screened:
+            rows = sampled(self._rows, _FAINT_ROWS)
+            points = Inducing(_FAINT_POINTS).prepare(rows.X, self._binding.kernel)
+            start = faded(_FAINT, 0.3)
+            energy = self._energy(rows, points.near(structure.kernel_at(start), rows.weights))
+            yield from _followed(energy, start, 0.5, _at(energy, nothing) - 1)
+
+
+def _followed(energy: Energy, start: Array, tolerance: float, mark: float) -> Iterator[Array]:
+    """The end of a short descent, if its energy is below the mark."""
+    first = energy.point(start).clip(energy.lower, energy.upper)
+    end = Descent(first).run(energy, tolerance, exact=False, most_steps=_STEPS)
+    if end.energy < mark:
+        yield energy.values(end.point)
+
+
+def _at(energy: Energy, values: Array) -> float:
+    with suppress(NumericalError):
+        return energy(energy.point(values)).energy
+    return np.inf
