@@ -9,6 +9,7 @@ from gpevidence.checks.arrays import (
     as_series,
     column_names,
     is_repeated,
+    name_of,
     read_only,
     repeated,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "as_series",
     "column_names",
     "is_repeated",
+    "name_of",
     "read_only",
     "repeated",
     "require_memory",

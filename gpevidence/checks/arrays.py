@@ -73,6 +73,12 @@ def column_names(X: Any) -> tuple[str, ...] | None:
     return names if named else None
 
 
+def name_of(y: Any) -> str:
+    """What a series, or a frame's first column, is called, if anything."""
+    (name, *_) = column_names(y) or [getattr(y, "name", "")]
+    return name if isinstance(name, str) else ""
+
+
 def as_inputs(X: ArrayLike, name: str = "X", allow_missing: bool = False) -> Array:
     """A matrix with a row per observation. A flat array is one column."""
     array = as_numbers(X, name)

@@ -10,8 +10,8 @@ from gpevidence.checks import (
     Array,
     as_choice,
     as_row_values,
-    column_names,
     is_repeated,
+    name_of,
     repeated,
 )
 from gpevidence.checks.table import Table
@@ -19,11 +19,6 @@ from gpevidence.gp.copies import find_repeats
 
 # Variances go as the square of a spread, and the search needs room below them.
 _SMALLEST_SPREAD = 1e-100
-
-
-def name_of(y: Any) -> str:
-    (name, *_) = column_names(y) or [getattr(y, "name", "")]
-    return name if isinstance(name, str) else ""
 
 
 class Rows(NamedTuple):

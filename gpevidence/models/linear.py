@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, as_inputs, as_queries, as_row_values, column_names
+from gpevidence.checks import Array, as_inputs, as_queries, as_row_values, column_names, name_of
 from gpevidence.inference.search import Search
 from gpevidence.model import (
     Fingerprint,
@@ -49,7 +49,7 @@ class Linear(Model["LinearFit"]):
         noise: Value = None,
         prior: NormalGamma | None = None,
     ) -> None:
-        self._names = column_names(X)
+        self._names, self._y_names = column_names(X), (name_of(y),)
         self.X = np.zeros((np.size(y), 0)) if X is None else as_inputs(X)
         self.y = as_row_values(y, "y", len(self.X), signed=True)
         self._fingerprint = Fingerprint.of(self.y)

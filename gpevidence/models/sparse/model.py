@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, Seed, as_choice, as_count, as_inputs, column_names
+from gpevidence.checks import Array, Seed, as_choice, as_count, as_inputs, column_names, name_of
 from gpevidence.inference.descent import Descent
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.search import Search
@@ -77,6 +77,7 @@ class SparseBayes(Model[SparseBayesFit]):
         penalty: float | str = "auto",
     ) -> None:
         self.X, self._names, columns = as_inputs(X), column_names(X), as_inputs(y, "y")
+        self._y_names = column_names(y) or (name_of(y),)
         if len(columns) != len(self.X):
             raise ValueError(
                 f"y has {len(columns)} rows, but X has {len(self.X)}. They must match."
