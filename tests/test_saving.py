@@ -2,6 +2,7 @@
 
 import copy
 import enum
+import errno
 import io
 import json
 import os
@@ -26,7 +27,8 @@ from gpevidence.io.atomic import replacing
 from gpevidence.io.saved import archive, codec, labels
 from gpevidence.kernels import survey
 from gpevidence.models import ODE, Linear, NormalGamma, SparseBayes, StateSpace
-from gpevidence.solvers import Inducing, Vecchia, automatic, dense
+from gpevidence.solvers import Inducing, Vecchia, automatic, dense, space
+from gpevidence.solvers.vecchia import neighbours
 from tests.saved import cases
 from tests.saved.cases import Cauchy, drift
 from tests.support import noisy_surface, random_kernel
@@ -86,8 +88,15 @@ def test_files_of_every_version_still_open(file):
     found = cases.answers(name, fit)
     assert found.keys() == expected.keys()
     for key, value in expected.items():
-        np.testing.assert_allclose(found[key], value, rtol=1e-7, err_msg=key)
+        rtol = 1e-3 if key.startswith("error of") else 1e-7  # those come from finite differences
+        np.testing.assert_allclose(found[key], value, rtol=rtol, err_msg=key)
     assert ("converged" in str(fit)) == (fit.converged is not None)
+
+
+def test_an_old_fit_of_a_function_is_still_of_the_same_observations():
+    old = load(cases.FOLDER / "v1-function.gpe", log_likelihood=cases.counts).model
+    new = Model.from_function(cases.counts, {"shares": [0.2, 0.3, 0.5]}, observations=[5, 2, 1])
+    assert old._fingerprint == new._fingerprint
 
 
 def test_each_version_has_files_and_each_type_is_listed_and_documented():
@@ -250,6 +259,25 @@ def test_the_automatic_solver_keeps_its_choice(again, path, monkeypatch, solver,
     assert str(load(path)) == summary
 
 
+def test_vecchia_keeps_its_order_and_neighbours(path, monkeypatch):
+    grid = np.mgrid[0:15, 0:15].reshape(2, -1).T / 15  # which is full of ties
+    heights = np.sin(5 * grid).sum(axis=1) + 0.1 * np.random.default_rng(0).normal(size=225)
+    fit = GP(grid, heights, Cauchy([0.2, 0.5]), solver=Vecchia(4)).condition()
+    save(fit, path)
+    expected = fit.predict(NEW[:, :2]).mean
+    monkeypatch.setattr("gpevidence.numerics.maxmin.max_min_order", lambda *_: np.zeros(0, int))
+    afresh = GP(grid, heights, Cauchy([0.2, 0.5]), solver=Vecchia(4)).condition()
+    assert abs(afresh.log_likelihood - fit.log_likelihood) > 0.01
+    loaded = pickle.loads(pickle.dumps(load(path, Cauchy=Cauchy)))
+    np.testing.assert_allclose(loaded.predict(NEW[:, :2]).mean, expected, rtol=1e-12)
+
+    # Another rule for new inputs is told, and is no reason to refuse the user's code.
+    monkeypatch.setattr(neighbours, "_SHELL_SHARE", 0.1)
+    monkeypatch.setattr(space, "_STEPS_PER_DOUBLING", 0.3)
+    with pytest.warns(UserWarning, match="predictions use other neighbours"):
+        assert load(path, Cauchy=Cauchy).log_likelihood == fit.log_likelihood
+
+
 def test_loading_factorises_once(path, monkeypatch):
     save(GP(X[:20], y[:20]).fit().update(X[20:25], y[20:25]).update(X[25:], y[25:]), path)
     sizes, factor = [], dense._Cholesky
@@ -328,6 +356,27 @@ def test_families_of_functions(again, path):
         "turn": Parameter(circular=True),
     }
     again(Model.from_function(counts, values, observations=y).fit(), None, log_likelihood=counts)
+
+
+def test_the_name_of_a_parameter_is_never_run(path, capsys):
+    def rhs(t, y, **rates):
+        return [-y[0], y[0]]
+
+    def rename(document):
+        code = json.dumps("rate=1), print('run'), lambda: dict(rate")
+        document["fit"] = json.loads(json.dumps(document["fit"]).replace('"rate"', code))
+
+    path.write_bytes((cases.FOLDER / "v1-ode.gpe").read_bytes())
+    rewrite(path, rename)
+    with pytest.raises(ValueError) as refusal:
+        load(path, rhs=rhs)
+    assert not capsys.readouterr().out
+    assert refusal.match("names that Python allows")
+
+
+def test_a_keyword_is_spelt_as_python_reads_it(again):
+    fit = GP(X, y, mean=Mean(drift, "\N{MICRO SIGN}", rate=1.0)).condition()
+    again(fit, μ=drift)
 
 
 class Powered(k.Stationary):
@@ -435,10 +484,29 @@ def test_replacing(path):
         assert same == pipe
     for bad, error in (
         (path.parent, IsADirectoryError),
+        (f"{path}/", IsADirectoryError),
+        (path / "a.gpe", NotADirectoryError),
         (path.parent / "no" / "a.gpe", FileNotFoundError),
     ):
         with pytest.raises(error, match=re.escape(repr(str(bad)))), replacing(bad):
             pass
+
+
+def test_a_full_disk_names_the_file_and_leaves_the_old_one(saved, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    fit, old = load(saved), saved.read_bytes()
+    monkeypatch.setattr(np.lib.format, "write_array", full)
+    with pytest.raises(OSError, match=r"No space left.*model\.gpe"):
+        save(fit, saved)
+    assert (saved.read_bytes(), list(saved.parent.iterdir())) == (old, [saved])
+
+
+def test_a_pipe_is_not_called_damaged(path):
+    os.mkfifo(path)
+    with open(path, "rb+", buffering=0), pytest.raises(ValueError, match="is a pipe"):
+        load(path)
 
 
 @pytest.fixture
@@ -465,6 +533,18 @@ def test_foreign_files(path):
 def test_a_newer_file(saved):
     rewrite(saved, lambda document: document.update(version=99, release="7.1", fit=None))
     with pytest.raises(ValueError, match=r"version 99 .* newer gpevidence \(7.1\).* Upgrade"):
+        load(saved)
+    with zipfile.ZipFile(saved, "a", zipfile.ZIP_DEFLATED) as later:
+        later.writestr("more.npy", bytes(10**6))
+    with pytest.raises(ValueError, match="version 99"):
+        load(saved)
+
+
+def test_a_later_release_of_the_same_format(saved):
+    rewrite(saved, lambda document: document.update(release="100.0.1"))
+    assert load(saved).converged
+    rewrite(saved, lambda document: document["fit"]["model"]["kernel"].update({"$": "Novel"}))
+    with pytest.raises(ValueError, match=r"newer gpevidence \(100.0.1\).*'Novel'.* Upgrade"):
         load(saved)
 
 
@@ -494,7 +574,9 @@ def places(node):
 
 
 @pytest.mark.filterwarnings("ignore:.*does not give quite the same fit")
-@pytest.mark.parametrize("name", ["kernels", "frame", "inducing", "experts", "sparse", "linear"])
+@pytest.mark.parametrize(
+    "name", ["kernels", "frame", "inducing", "vecchia", "experts", "sparse", "linear"]
+)
 def test_nonsense_in_a_sound_zip_is_refused_or_gives_a_fit_that_works(path, name):
     rng, whole = np.random.default_rng(0), (cases.FOLDER / f"v1-{name}.gpe").read_bytes()
     odd = [None, True, -1, 0, 10**30, 1e300, "", "os.system", [], {}, [[1]], {"$": "eval"}]

@@ -15,9 +15,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     It has the same suffix, since some writers go by that, and the old file's permissions. A link
     is followed. A device or a pipe cannot be replaced, so it is yielded itself.
     """
-    path = Path(path)
-    if path.is_dir():
+    if Path(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
         raise _error(errno.EISDIR, path)
+    path = Path(path)
     if path.exists() and not path.is_file():
         yield path
         return
@@ -27,19 +27,32 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     temporary = target.with_name(f".part-{os.urandom(8).hex()}{path.suffix[:20]}")
     try:
         temporary.touch(exist_ok=False)
-    except OSError as error:
-        raise _error(error.errno or errno.EIO, path) from None
-    try:
         with suppress(OSError):  # there is no old file, or the disk has no permissions
             shutil.copymode(target, temporary)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            raise _error(error.errno, path) from None
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # it was renamed, or never made
+            temporary.unlink()
+    _keep_the_rename(target.parent)
 
 
-def _error(number: int, path: Path) -> OSError:
+def _keep_the_rename(folder: Path) -> None:
+    """Or a power cut could still bring the old file back. Not every system can sync a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _error(number: int, path: str | os.PathLike[str]) -> OSError:
     """It names the file that the user asked for, and not the temporary one."""
-    return OSError(number, os.strerror(number), str(path))
+    return OSError(number, os.strerror(number), os.fspath(path))

@@ -114,6 +114,8 @@ def fits():
     many = rng.random((200, 2))
     heights = np.sin(9 * many).sum(axis=1) + 0.1 * rng.normal(size=200)
     yield "vecchia", GP(many, heights, solver=Vecchia(5)).fit()
+    wavy = k.Periodic(0.7, columns=0) * k.RBF(2.0) + k.Matern32(0.3, 0.2, metric="rotated")
+    yield "metric", GP(many, heights, wavy, solver=Vecchia(4, 10)).condition()
     every = k.ChangePoint(k.Matern12(), k.Matern(0.8) * k.Polynomial(), columns=0) + k.White()
     every += k.Periodic() + k.SpectralMixture(columns=0) + k.SHO(columns=1) + k.Brownian(columns=0)
     every += k.RationalQuadratic(metric="rotated") + k.Spherical(metric="lonlat") + k.Constant()
@@ -141,6 +143,11 @@ def answers(name, fit):
         inputs = {"frame": frame(3, 2)[0], "labels": labelled(3), "ode": [0.5, 5.0]}
         prediction = fit.predict(inputs.get(name, POINTS))
     found = {"mean": prediction.mean, "std": prediction.std, "likelihood": fit.log_likelihood}
+    found["interval"] = prediction.interval(0.999)  # which reaches a warp's tails
+    if isinstance(fit.model, GP):
+        found["loo"] = fit.loo().std[:5]
+    if name in ("frame", "own", "series", "vecchia", "inducing", "linear", "statespace"):
+        found |= {f"error of {key}": value for key, value in fit.standard_errors.items()}
     return {key: np.asarray(value).tolist() for key, value in (found | fit.parameters).items()}
 
 

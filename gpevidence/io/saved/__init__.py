@@ -1,6 +1,7 @@
 """A fit as one file of JSON and arrays. docs/saving.md gives the format, which only ever grows."""
 
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ def save(fit: Fit | ExpertsFit, path: str | os.PathLike[str]) -> None:
             f"The fit cannot be saved, as it would not load again: {archive.reason(error)}."
         ) from error
     document = {"needs": encode.needs.record(), "fit": record, "parameters": encode.parameters}
-    archive.write(Path(path), {"release": _release()} | document, encode.arrays)
+    archive.write(path, {"release": _release()} | document, encode.arrays)
 
 
 def load(path: str | os.PathLike[str], /, **own: Any) -> Any:
@@ -59,13 +60,19 @@ def load(path: str | os.PathLike[str], /, **own: Any) -> Any:
     except ValueError as error:
         if isinstance(cause := error.__cause__, NeedsPandas):
             raise ValueError(f"{path} cannot be loaded here. {cause}") from None
+        if isinstance(cause, Exception) and _is_later(release := str(document.get("release"))):
+            raise ValueError(
+                f"{path} is from a newer gpevidence ({release[:40]}), and this one cannot load it "
+                f"({archive.reason(cause)}). Upgrade gpevidence."
+            ) from cause
         if own and isinstance(cause, Exception):
             raise _not_the_same(path, passed, archive.reason(cause)) from cause
         raise
     if own and (faults := [each.text for each in differences if not each.excused]):
         raise _not_the_same(path, passed, faults[0])
     if differences:  # the user could do nothing about it, and the file must still open
-        message = f"{path} does not give quite the same fit here: {differences[0].text}."
+        found = "; ".join(dict.fromkeys(each.text for each in differences))
+        message = f"{path} does not give quite the same fit here: {found}."
         warnings.warn(message, stacklevel=2)
     return fit
 
@@ -87,6 +94,12 @@ def _require_fit(fit: object) -> None:
     if isinstance(fit, str | os.PathLike):
         way_out = "the fit first, as in save(fit, path)"
     raise TypeError(f"fit is of the type {type(fit).__name__}, and not a fit. Give {way_out}.")
+
+
+def _is_later(release: str) -> bool:
+    """A later release can add a kernel or a family without a new version of the format."""
+    theirs, ours = (list(map(int, re.findall(r"\d{1,9}", r)[:3])) for r in (release, _release()))
+    return bool(ours) and theirs > ours
 
 
 def _release() -> str:

@@ -7,10 +7,12 @@ import numpy as np
 from gpevidence.gp import GPFit
 from gpevidence.io.saved.gp import probe
 from gpevidence.io.saved.state import FitType, Record
+from gpevidence.io.saved.vecchia import predicts_from_the_same_rows
+from gpevidence.solvers.vecchia.factor import Conditioned
 
 
 class Difference(NamedTuple):
-    """A nearly singular likelihood hangs on the machine's rounding, which then may `excuse` it."""
+    """It is `excused` if the machine or the release can be the cause, and not the user's code."""
 
     text: str
     excused: bool = False
@@ -21,6 +23,9 @@ def reconciled(fit: FitType, state: Record, differences: list[Difference]) -> Fi
     probed = isinstance(fit, GPFit) and state["probe"] is not None
     if isinstance(fit, GPFit) and probed and not np.allclose(probe(fit), state["probe"], 1e-8, 0):
         differences.append(Difference("its kernel, mean, warp or priors give other values"))
+    near = fit._near if isinstance(fit, GPFit) and not state["exact"] else None
+    if isinstance(near, Conditioned) and not predicts_from_the_same_rows(near, state["neighbours"]):
+        differences.append(Difference("Vecchia's predictions use other neighbours", True))
     saved = {key: float(state[key]) for key in ("log_likelihood", "energy")}
     for key, old in saved.items():
         if not ((new := getattr(fit, key)) == old or abs(new - old) <= float(state["tolerance"])):

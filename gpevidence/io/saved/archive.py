@@ -20,11 +20,12 @@ FORMAT, VERSION = "gpevidence fit", 1
 MOST_BYTES, DEEPEST = 2**26, 128
 _DOCUMENT = "fit.json"
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
+_SHORT = "<i4"
 # A zip's first name starts here.
 _FIRST_NAME = 30
 
 
-def write(path: Path, document: dict[str, Any], arrays: Sequence[Array]) -> None:
+def write(path: str | os.PathLike[str], document: dict[str, Any], arrays: Sequence[Array]) -> None:
     text = json.dumps({"format": FORMAT, "version": VERSION} | document, indent=1, allow_nan=False)
     if excess := _excess(len(text), document):
         raise ValueError(f"The fit cannot be saved: {excess}.")
@@ -34,28 +35,36 @@ def write(path: Path, document: dict[str, Any], arrays: Sequence[Array]) -> None
         for number, array in enumerate(arrays):
             entry, large = zipfile.ZipInfo(f"{number}.npy"), array.nbytes > 2**30
             with archive.open(entry, "w", force_zip64=large) as member:
-                plain = array.astype(_TYPES[array.dtype.kind], order="C", copy=False)
+                kind = _SHORT if array.dtype == np.int32 else _TYPES[array.dtype.kind]
+                plain = array.astype(kind, order="C", copy=False)
                 np.lib.format.write_array(member, plain, (1, 0), allow_pickle=False)
 
 
 def read(path: Path) -> tuple[dict[str, Any], list[Array]]:
     with path.open("rb") as file:
+        if not file.seekable():
+            raise ValueError(f"{path} is a pipe or the like. Copy it to a file, and load that.")
         size, start = os.fstat(file.fileno()).st_size, file.read(_FIRST_NAME + len(_DOCUMENT))
         archive = _opened(path, file, start)
         with damage_reported(path):
-            entries = archive.infolist()
-            if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
-                raise ValueError("it has been compressed")
-            if sum(max(entry.file_size, entry.compress_size) for entry in entries) > size:
-                raise ValueError("its parts are larger than the whole")
-            length = archive.getinfo(_DOCUMENT).file_size
+            # The version comes first, since a later one may keep its arrays in another way.
+            _check_stored([entry := archive.getinfo(_DOCUMENT)], size)
+            length = entry.file_size
             document: Any = None if length > MOST_BYTES else json.loads(archive.read(_DOCUMENT))
         if length <= MOST_BYTES:
             _check_version(path, document)
         if excess := _excess(length, document):
             raise ValueError(f"{path} cannot be loaded: {excess}.")
         with damage_reported(path):
+            _check_stored(entries := archive.infolist(), size)
             return document, [_array(archive.read(f"{n}.npy")) for n in range(len(entries) - 1)]
+
+
+def _check_stored(entries: list[zipfile.ZipInfo], size: int) -> None:
+    if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
+        raise ValueError("it has been compressed")
+    if sum(max(entry.file_size, entry.compress_size) for entry in entries) > size:
+        raise ValueError("its parts are larger than the whole")
 
 
 @contextmanager
@@ -131,7 +140,7 @@ def _array(content: bytes) -> Array:
     if np.lib.format.read_magic(stream) != (1, 0):
         raise ValueError("an array is not in version 1.0 of NumPy's format")
     shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.str not in _TYPES.values():
+    if dtype.str not in (*_TYPES.values(), _SHORT):
         raise ValueError(f"an array has the type {dtype}")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError(f"an array does not have its stated shape, {shape}")

@@ -130,6 +130,14 @@ def _describe_ode(fit: Any) -> Record:
     return {"model": arguments | model._stated, "state": describe_state(fit, _INTEGRATION_ERROR)}
 
 
+def _ode(saved: Record) -> ODE:
+    # The names are written into the source that is compiled, where other text could be code.
+    parameters = {**saved["parameters"]}
+    if odd := [name for name in parameters if not name.isidentifier()]:
+        raise ValueError(f"an ODE's parameters need names that Python allows, unlike {odd[0]!r}")
+    return ODE(**saved)
+
+
 def _describe_function(fit: Any) -> Record:
     own, fingerprint = fit.model._function, fit.model._fingerprint
     arguments = {
@@ -193,7 +201,7 @@ FAMILIES = {
     "Linear": Family((Linear, _SharedLine), _describe_linear, _linear),
     "SparseBayes": Family((SparseBayes,), _describe_sparse, _sparse, _sparse_fit),
     "StateSpace": Family((StateSpace,), _describe_state_space, lambda saved: StateSpace(**saved)),
-    "ODE": Family((ODE,), _describe_ode, lambda saved: ODE(**saved)),
+    "ODE": Family((ODE,), _describe_ode, _ode),
     "Function": Family((FunctionModel,), _describe_function, _function),
 }
 

@@ -12,6 +12,7 @@ from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.means import MeanSum
 from gpevidence.io.saved.data import describe_data, restore_data
 from gpevidence.io.saved.state import Record, as_found, describe_state, positions, shaped
+from gpevidence.io.saved.vecchia import describe_neighbours, with_neighbours
 from gpevidence.kernels import Pairs
 from gpevidence.solvers import Inducing, Prepared, Solver, Vecchia, checked_solver
 from gpevidence.solvers.automatic import Automatic
@@ -19,6 +20,7 @@ from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.inducing.factor import Summarised
 from gpevidence.solvers.statespace import Kalman
+from gpevidence.solvers.vecchia.factor import Conditioned
 
 # In nats. With more rounding error than this, a matrix is nearly singular.
 _FELT = 1e-6
@@ -50,6 +52,7 @@ def describe(fit: GPFit) -> Record:
             "noise_at_floor": fit._floored,
             "approximation": near and near.solver,
             "inducing_points": near.Z if isinstance(near, Summarised) else None,
+            "neighbours": describe_neighbours(near) if isinstance(near, Conditioned) else None,
             "exact": fit._solver.kind == "exact",
             "probe": probe(fit) if fit.jitter or rounding > _FELT else None,
         },
@@ -154,5 +157,5 @@ def _approximation(model: GP, values: Array, state: Record) -> Prepared:
         return Summarised(solver, rows.X, shaped(points, "inducing_points", most, rows.X.shape[1]))
     if not isinstance(solver, Vecchia):
         raise ValueError("it does not name its approximation")
-    kernel, noise = structure.kernel_at(values), rows.noise(structure.noise.at(values, rows.X))
-    return solver.prepare(rows.X, kernel).near(kernel, noise)
+    kernel = structure.kernel_at(values)
+    return with_neighbours(solver.prepare(rows.X, kernel).conditioned(kernel), state["neighbours"])

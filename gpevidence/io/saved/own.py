@@ -6,6 +6,7 @@ from itertools import count
 from keyword import iskeyword
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from gpevidence.kernels import Kernel
 from gpevidence.parameters.priors import describe_prior
@@ -54,7 +55,8 @@ class Needs:
 
     def name(self, piece: Own) -> str:
         if (identity := piece.identity) not in self._names:
-            stem = re.sub(r"\W|^(?=\d)", "_", piece.name) + "_" * iskeyword(piece.name)
+            stem = normalize("NFKC", piece.name)  # as Python does to a keyword, such as µ
+            stem = re.sub(r"\W|^(?=\d)", "_", stem) + "_" * iskeyword(stem)
             names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
             name = next(name for name in names if name not in self.pieces)
             self._names[identity], self.pieces[name] = name, piece
