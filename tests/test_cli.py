@@ -1,6 +1,7 @@
 """The commands against the library, and files as people save them against clean ones."""
 
 import csv
+import gzip
 import io
 import json
 import random
@@ -14,7 +15,7 @@ import pandas as pd
 import pytest
 
 import gpevidence
-from gpevidence import GP, Parameter, compare
+from gpevidence import GP, Parameter, compare, models
 from gpevidence.cli import main
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import read_column
@@ -116,6 +117,9 @@ FORMS = {
     "title with commas over semicolons": "Plots A, B and C, May 2024\n\n" + GERMAN,
     "notes": "# Exported: 2024-05-01\n# Source: the farm\n" + CLEAN,
     "separator hint": "sep=;\n" + GERMAN,
+    "commas in dates between tabs": FRAME.assign(crop=Y).to_csv(
+        index=False, sep="\t", decimal=",", date_format="%a, %b %d, %Y"
+    ),
     "spaces": CLEAN.replace(",", " , "),
     "quotes": FRAME.assign(crop=Y).to_csv(index=False, quoting=csv.QUOTE_ALL),
     "spare delimiters": CLEAN.replace("\n", ",\n"),
@@ -296,6 +300,7 @@ def test_kernel_text_gives_the_kernel_that_python_would(text, kernel):
         ("RBF(length=1)", 1, "lengthscale"),
         ("Matern", 1, "nu"),
         ("RBF(columns=a, b)", 16, "square brackets"),
+        ("Linear(origin=fixed(1))", 1, "plain number"),
         ("3", 1, "not a kernel"),
         ("SpectralMixture(1000000000)", 1, "at most 100"),
         ("(" * 900 + "RBF" + ")" * 900, 21, "at most 20 deep"),
@@ -357,13 +362,10 @@ def test_the_options_reach_the_model(run):
 
 def test_compare_is_the_librarys(run):
     frame = pd.read_csv(saved(SERIES))
-    expected = compare(
-        {
-            "rbf": GP(frame[["x"]], frame.y, RBF()),
-            "White": GP(frame[["x"]], frame.y, KERNELS["White"]()),
-        }
-    )
+    rivals = {"rbf": RBF(), "White": KERNELS["White"]()}
+    expected = compare({k: GP(frame[["x"]], frame.y, rivals[k]) for k in rivals}, tolerance=0.3)
     command = ("compare", "data.csv", "--target", "Y", "--kernel", "White", "--kernel", "rbf")
+    command += ("--tolerance", "0.3")
     result = strict(run(*command, "--json").out)
     assert result["best"] == "rbf"
     assert result["models"][0]["log_evidence"] == pytest.approx(expected["rbf"].log_evidence)
@@ -431,6 +433,12 @@ def test_other_encodings(encoding):
     assert decoded(path, 0, encoding=encoding) == ["é", "€"]
 
 
+def test_a_zipped_file():
+    assert decoded(saved(gzip.compress(CLEAN.encode()), "data.csv.gz"), 3) == Y.tolist()
+    with pytest.raises(ValueError, match="cannot be unzipped"):
+        decoded(saved(gzip.compress(CLEAN.encode())[:-20], "data.csv.gz"), 3)
+
+
 def test_predict_is_the_librarys(run, fit, model):
     new = 'Note;SOIL;Dose mg;Day\n"a;b";Clay;1.200,5;31.03.2024\n007;peat;900;1.4.2024\n'
     out, err = run("predict", model, saved(new), "--level", "0.8")
@@ -467,6 +475,22 @@ def test_predict_with_a_model_of_arrays(run, refused):
     assert strict(out)["mean"] == pytest.approx(fit.predict([[900, 3]]).mean)
 
 
+@pytest.mark.parametrize("family", [models.Linear, models.SparseBayes, gpevidence.Experts])
+def test_predict_with_other_families_and_a_lone_column_of_decimal_commas(run, family):
+    fit = family(FRAME[["dose_mg"]], Y).fit()
+    gpevidence.save(fit, "m.gpe")
+    out = run("predict", "m.gpe", saved("Dose mg\n900,5\n1200\n2100,25\n"), "--json").out
+    expected = fit.predict([900.5, 1200, 2100.25]).interval(0.95)[1]
+    assert strict(out)["upper"] == pytest.approx(expected)
+
+
+def test_what_may_hide_a_mistake_is_noted(run):
+    rows = ["1,2,clay,a", '2,3,clay,"', '3,5,sand,"', "4,4,caly,b", "5,3,clay,c"]
+    err = run("fit", saved(lines("x,y,soil,note", *rows)), "--target", "y", "--ignore", "note").err
+    assert "runs on past the end of line 3" in err
+    assert "check their spelling: 'caly'" in err
+
+
 def test_predict_keeps_rows_columns_and_text(run, refused, model):
     texts = ["=1+1", "+a", "-2+3", "@SUM(A1)", "\t=1", "-1.5", "-2e-3", "é\nb"]
     frame = FRAME[:8].assign(**{"mean": texts, "=head": "x"})
@@ -494,7 +518,7 @@ def test_other_mistakes(refused, model):
 
 def test_the_commands_load_no_heavy_library():
     code = (
-        "import sys; from gpevidence.cli import main; assert 'duckdb' not in sys.modules\n"
+        "import sys; from gpevidence.cli import main; assert 'clevercsv' not in sys.modules\n"
         "main('fit data.csv --target y --save m.gpe'.split())\n"
         "main('predict m.gpe data.csv'.split()); print(*sys.modules)"
     )

@@ -21,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--search", action="store_true", help="search for the kernel with the best evidence")
     add("--seconds", type=training.POSITIVE, help="the time that --search may take (60)")
     add(
+        "--rows",
+        type=number("10 or more", lambda count: count >= 10, int),
+        metavar="N",
+        help="the most rows on which --search compares kernels",
+    )
+    add(
         "--starts",
         type=number("1 to 10000", lambda count: 1 <= count <= 10_000, int),
         metavar="N",
@@ -39,7 +45,7 @@ def run(options: argparse.Namespace) -> None:
         if options.search:
             tell(f"Searching for a kernel for {data}.")
             shared |= {"seconds": options.seconds} if options.seconds else {}
-            found = search(data.X, data.y, **shared, **data.options)
+            found = search(data.X, data.y, rows=options.rows, **shared, **data.options)
             fit = found.best
         else:
             model = GP(data.X, data.y, *data.kernels, **data.options)
@@ -48,14 +54,14 @@ def run(options: argparse.Namespace) -> None:
     if options.save:
         save(fit, options.save)
         tell(f"Saved the fit to {options.save}.")
-    if options.plot:
-        _draw(fit, options.plot)
-        tell(f"Drew the fit in {options.plot}.")
     if options.json:
         notes = [*data.sheet.notes, *map(in_command_line_terms, fit._notes())]
         print_json(data.record() | _record(fit, found) | {"notes": notes})
     else:
         print(in_command_line_terms(f"{found}\n\n{fit}" if found else str(fit)))
+    if options.plot:
+        _draw(fit, options.plot)
+        tell(f"Drew the fit in {options.plot}.")
 
 
 def _check(options: argparse.Namespace) -> None:
@@ -63,20 +69,21 @@ def _check(options: argparse.Namespace) -> None:
         raise ValueError("fit takes one --kernel. Join them with +, or rank them with compare.")
     if options.search and (options.kernel or options.starts):
         raise ValueError("--search chooses the kernel and its starts. Drop --kernel and --starts.")
-    if options.seconds and not options.search:
-        raise ValueError("--seconds is the time for a search. Add --search.")
+    if (options.seconds or options.rows) and not options.search:
+        raise ValueError("--seconds and --rows are the limits of a search. Add --search.")
     if options.plot and options.plot.suffix.lower() not in _PICTURES:
         raise ValueError(f"--plot is {options.plot}. End it in one of {', '.join(_PICTURES)}.")
     check_outputs({"--save": options.save, "--plot": options.plot}, [options.data])
 
 
 def _draw(fit: GPFit, path: Path) -> None:
-    from matplotlib.figure import Figure
+    from matplotlib import pyplot
 
     from gpevidence import plot
 
-    figure = Figure(layout="constrained")
-    plot.fit(fit, ax=figure.add_subplot())
+    pyplot.switch_backend("agg")  # which needs no display
+    figure: Any = plot.fit(fit).figure
+    pyplot.close(figure)
     with replacing(path) as temporary:
         figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=150)
 

@@ -24,6 +24,7 @@ def in_command_line_terms(text: str, path: Path | None = None, lines: Sequence[i
     """One of the library's messages, with options for its keywords and lines for its rows."""
     text = re.sub(r'\b(copies|solver|missing)="(\w+)"', r"--\1 \2", text)
     text = re.sub(r"pass\s+it\s+to\s+fit\(start=\.\.\.\)", "try more --starts", text)
+    text = re.sub(r"\brows=(?=\s+takes)", "--rows", text)
     if not lines:
         return text
     text = re.sub(

@@ -1,6 +1,7 @@
 """Add a saved fit's predictions to the rows of a table, as CSV."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -112,7 +113,7 @@ def _columns(sheet: Sheet, known: Table, given: Sequence[str] | None) -> list[in
     if len(set(columns)) != width:
         raise ValueError(
             f"The model has {counted(width, 'input')}, which cannot be matched to "
-            f"{listed([sheet.name(column) for column in columns])}. Give --inputs, in its order."
+            f"{listed([sheet.names[column] for column in columns])}. Give --inputs, in its order."
         )
     return columns
 
@@ -134,7 +135,9 @@ def _write(sheet: Sheet, names: Sequence[str], figures: Array, path: Path | None
     added = (["" if value != value else repr(value) for value in own] for own in figures.tolist())
     text = as_csv(chain([[*sheet.header, *names]], zip(*sheet.columns, *added, strict=True)))
     if path is None:
-        sys.stdout.buffer.write(text.encode())
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a CSV's bytes must not hang on the locale
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        sys.stdout.write(text)
         return
     with replacing(path) as temporary:
         # Without a byte-order mark, Excel reads anything but ASCII in an older encoding.

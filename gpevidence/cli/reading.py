@@ -65,15 +65,15 @@ def named(sheet: Sheet, names: Sequence[str], option: str) -> list[int]:
 def incomplete_rows(sheet: Sheet, values: dict[int, Array], way_out: str, outcome: str) -> Array:
     """A mask of the rows with a missing value. They are refused, unless there is no `way_out`."""
     gaps = np.isnan(np.column_stack(list(values.values())))
-    rows = np.flatnonzero(mask := gaps.any(axis=1))
-    if len(rows) and way_out:
+    rows = np.flatnonzero(mask := gaps.any(axis=1)).tolist()
+    if rows and way_out:
         column = list(values)[gaps[rows[0]].argmax()]
         count = f"{counted(len(rows), 'row')} of {len(mask):,}"
         problem = (
             f"which counts as missing. Values are missing in {count}. Fill them in, or {way_out}."
         )
         raise sheet.refusal(column, rows[0], problem)
-    if len(rows):
+    if rows:
         lines = lines_called([sheet.lines[row] for row in rows])
         sheet.notes.append(f"Rows with a missing value {outcome}: {lines}.")
     return mask

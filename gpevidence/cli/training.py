@@ -14,7 +14,7 @@ from gpevidence.cli import reading
 from gpevidence.cli.reading import number
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import Kind, read_column
-from gpevidence.io.tables.sheet import Sheet, listed, quoted
+from gpevidence.io.tables.sheet import Sheet, listed, loosely, quoted
 from gpevidence.io.tables.values import read_numbers
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.text import KERNELS, parse_kernel
@@ -27,6 +27,7 @@ KERNEL_HELP = (
     f'as in "RBF(columns=age) + Periodic(period=fixed(1 year)) * RBF": {", ".join(KERNELS)}.'
 )
 _KINDS: dict[str, Kind] = {"numbers": "number", "dates": "date", "categories": "category"}
+_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale")
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|index|row\W?(names?|num(ber)?)?|unnamed: 0|#|no\.)|.*[a-z]I[dD]"
 )
@@ -105,6 +106,7 @@ def read(options: argparse.Namespace, kernels: Sequence[str]) -> Training:
         given = {"--target": options.target, "--error": options.error, "--weights": options.weights}
         roles = {role: sheet.find(name, role) for role, name in given.items() if name is not None}
         kinds = _declared_kinds(sheet, options)
+        _refuse_totals(sheet, kinds)
         inputs = _inputs(sheet, roles, kinds, options)
         values = {column: read_numbers(Cells(sheet, column)) for column in roles.values()}
         for column in (roles[role] for role in roles if role != "--target"):
@@ -118,12 +120,12 @@ def read(options: argparse.Namespace, kernels: Sequence[str]) -> Training:
     def input_called(name: str) -> str:
         if (column := sheet.find(name, "the kernel")) not in inputs:
             raise ValueError(f"{quoted(name)} is not among the inputs, {listed(X.columns)}.")
-        return sheet.name(column)
+        return sheet.names[column]
 
     X = Table(
         np.column_stack([values[column] for column in inputs]),
         tuple(kind for _, kind in encoded),
-        tuple(map(sheet.name, inputs)),
+        tuple(sheet.names[column] for column in inputs),
     )
     keywords = {key: getattr(options, key) for key in ("mean", "warp", "solver", "copies")}
     keywords |= {
@@ -133,7 +135,7 @@ def read(options: argparse.Namespace, kernels: Sequence[str]) -> Training:
     for role, key in (("--error", "y_error"), ("--weights", "weights")):
         keywords[key] = values[roles[role]] if role in roles else None
     y = values[roles["--target"]].view(_Named)
-    y.name = sheet.name(roles["--target"])
+    y.name = sheet.names[roles["--target"]]
     parsed = [parse_kernel(text, input_called) for text in kernels]
     return Training(sheet, X, y, parsed, keywords)
 
@@ -143,8 +145,18 @@ def _declared_kinds(sheet: Sheet, options: argparse.Namespace) -> dict[int, Kind
     for option, kind in _KINDS.items():
         for column in reading.named(sheet, getattr(options, option), f"--{option}"):
             if kinds.setdefault(column, kind) != kind:
-                raise ValueError(f"{quoted(sheet.name(column))} is given two kinds. Choose one.")
+                raise ValueError(f"{quoted(sheet.names[column])} is given two kinds. Choose one.")
     return kinds
+
+
+def _refuse_totals(sheet: Sheet, kinds: dict[int, Kind]) -> None:
+    """The label of such a row may be in a column that is not read, or would pass for a category."""
+    for column, texts in enumerate(sheet.columns):
+        is_label = loosely(texts[-1]).rstrip(":") in _TOTALS and texts.count(texts[-1]) == 1
+        if is_label and column not in kinds:
+            option = Cells(sheet, column).option("categories")
+            problem = f"so this looks like a row of totals. Remove it, or give {option}."
+            raise sheet.refusal(column, -1, problem)
 
 
 def _inputs(
@@ -158,17 +170,20 @@ def _inputs(
     taken: dict[int, str] = {}
     for option, column in uses:
         if taken.setdefault(column, option) != option:
-            name = quoted(sheet.name(column))
+            name = quoted(sheet.names[column])
             raise ValueError(f"{name} is given to both {taken[column]} and {option}. Choose one.")
     chosen = chosen or _informative(
         sheet, [c for c in range(len(sheet.header)) if c not in taken], kinds
     )
     if not chosen:
-        raise ValueError(f"{sheet.path} has no column left to explain the target by. Add one.")
+        raise ValueError(
+            f"{sheet.path} has no other column that varies, to explain the target by. Add one, or "
+            "name one with --inputs."
+        )
     for column in kinds.keys() - chosen:
-        name = quoted(sheet.name(column))
+        name = quoted(sheet.names[column])
         raise ValueError(f"{name} is given a kind, but is not an input. Add it to --inputs.")
-    return [sheet.find(sheet.name(column), "--inputs") for column in chosen]  # refuses duplicates
+    return [sheet.find(sheet.names[column], "--inputs") for column in chosen]  # refuses duplicates
 
 
 def _informative(sheet: Sheet, columns: list[int], kinds: dict[int, Kind]) -> list[int]:

@@ -28,7 +28,7 @@ def tidy(cell: str) -> str:
 
 class Cells:
     def __init__(self, sheet: Sheet, column: int) -> None:
-        self.sheet, self.column, self.name = sheet, column, sheet.name(column)
+        self.sheet, self.column, self.name = sheet, column, sheet.names[column]
         self.texts = list(map(tidy, sheet.columns[column]))
 
     @cached_property
@@ -76,9 +76,8 @@ class Cells:
             left, decider = own, cell if own != left else decider
         return left
 
-    def require_alike(self, traits: Mapping[str, object], what: str) -> None:
+    def require_alike(self, traits: Mapping[str, object], how: str) -> None:
         first = next(iter(traits), "")
         for cell, trait in traits.items():
             if trait != traits[first]:
-                problem = f"unlike {quoted(first)} in {what}. Write them all alike."
-                raise self.refusal(cell, problem)
+                raise self.refusal(cell, f"unlike {quoted(first)} {how}")

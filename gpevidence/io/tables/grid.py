@@ -3,45 +3,54 @@
 import csv
 import gzip
 import io
+import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 DELIMITERS = (",", ";", "\t", "|")
 _LINES_SNIFFED, _CHARACTERS_SNIFFED = 200, 100_000
+_BETWEEN_NAMES = re.compile(r'[,;\t|"]')
+# The time that CleverCSV takes over a cell can grow as the square of its length.
+_LONG_RUN = re.compile(r'[^,;\t|"\n]{100,}')
 
 
 class Row(NamedTuple):
-    """`line` is where it begins, counted from 1, and `text` is that line as it was written."""
+    """`line` is where it begins, counted from 1. A value in quotes may run on past its end."""
 
     line: int
     cells: list[str]
-    text: str
+    runs_on: bool
 
 
-def read_grid(path: Path, delimiter: str | None, encoding: str) -> tuple[list[Row], str]:
-    """And the delimiter, which CleverCSV finds unless it is given."""
+def read_grid(
+    path: Path, delimiter: str | None, encoding: str, is_name: Callable[[str], bool]
+) -> tuple[list[Row], str]:
+    """And the delimiter. Unless it is given, CleverCSV chooses it from those beside the names."""
     from clevercsv.detect import Detector
 
     lines = io.StringIO(_text(path, encoding), newline=None).readlines()
-    if delimiter is None:
-        # Left to itself, it would split a lone column of dates at their hyphens.
-        dialect = Detector().detect(
-            "".join(lines[:_LINES_SNIFFED])[:_CHARACTERS_SNIFFED], DELIMITERS
-        )
-        delimiter = (dialect and dialect.delimiter) or ","
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    top = lines[:_LINES_SNIFFED]
+    # Or the commas in a column of decimals or dates could outvote the header.
+    named = "".join(line for line in top if any(map(is_name, _BETWEEN_NAMES.split(line))))
+    if delimiter is None and (signs := [sign for sign in DELIMITERS if sign in named or not named]):
+        sample = _LONG_RUN.sub("x", "".join(top))[:_CHARACTERS_SNIFFED]
+        delimiter = getattr(Detector().detect(sample, signs), "delimiter", "") or signs[0]
+    # A table of one column has no delimiter, and its commas need no quotes.
+    reader = csv.reader(lines, delimiter=delimiter or "\x1f", skipinitialspace=True, strict=True)
     rows, done = [], 0
     try:
         for cells in reader:
-            rows.append(Row(done + 1, list(map(str.strip, cells)), lines[done]))
+            runs_on = reader.line_num > done + 1
+            rows.append(Row(done + 1, list(map(str.strip, cells)), runs_on))
             done = reader.line_num
     except csv.Error as error:
         raise ValueError(
-            f"{path}, line {done + 1}: this cannot be split at {delimiter!r} ({error}). Check that "
+            f"{path}, line {done + 1}: this cannot be split into values ({error}). Check that "
             "each quote is closed where its value ends, or give --delimiter."
         ) from None
-    return rows, delimiter
+    return rows, delimiter or ","
 
 
 def _text(path: Path, encoding: str) -> str:

@@ -63,11 +63,13 @@ def _is_date_in_digits(cell: str) -> bool:
 def read_column(cells: Cells, declared: Kind | None = None) -> tuple[Array, Column]:
     """As numbers, with NaN where one is missing, and what those stand for."""
     kind = declared or kind_of(cells)
+    otherwise = f" or, if they are categories, give {cells.option('categories')}"
     if kind == "number":
-        otherwise = f" or, if they are categories, give {cells.option('categories')}"
         return read_numbers(cells, otherwise), Column()
     values, marked = (
-        read_dates(cells) if kind == "date" else (read_categories(cells, bool(declared)), True)
+        read_dates(cells, otherwise)
+        if kind == "date"
+        else (read_categories(cells, bool(declared)), True)
     )
     return column_of(values, marked, cells.name).encoded(values, marked, cells.name)
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 MARKS = {"point": ".", "comma": ","}
-PLAIN = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+PLAIN = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # Where the one mark could be the decimal mark or could part thousands.
 TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 

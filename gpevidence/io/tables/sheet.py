@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from gpevidence.io.tables.grid import DELIMITERS, Row, read_grid
 from gpevidence.io.tables.numbers import as_number
 
 _LONGEST_PREAMBLE = 1000
-_TOTALS = ("total", "totals", "grandtotal", "sum", "average", "overall", "summe", "gesamt")
 
 
 def loosely(name: str) -> str:
@@ -60,16 +60,21 @@ class Sheet:
     style: Style
     notes: list[str]
 
-    def name(self, column: int) -> str:
-        return " ".join(self.header[column].split()) or f"column {column + 1}"
+    @cached_property
+    def names(self) -> list[str]:
+        return [" ".join(own.split()) or f"column {n}" for n, own in enumerate(self.header, 1)]
 
     def matches(self, name: str) -> list[int]:
         """The columns of exactly this name or, if there are none, of much the same."""
-        names = list(map(self.name, range(len(self.header))))
-        exact = [column for column, own in enumerate(names) if own == name]
-        return exact or [
-            column for column, own in enumerate(names) if loosely(own) == loosely(name)
-        ]
+        alike = self._by_loose_name.get(loosely(name), [])
+        return [column for column in alike if self.names[column] == name] or alike
+
+    @cached_property
+    def _by_loose_name(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            columns.setdefault(loosely(name), []).append(column)
+        return columns
 
     def find(self, name: str, asker: str) -> int:
         if len(found := self.matches(name)) == 1:
@@ -79,35 +84,38 @@ class Sheet:
                 f"{self.path} has {len(found)} columns called {quoted(name)}, at positions "
                 f"{listed([column + 1 for column in found])}. Give them different names."
             )
-        names = {loosely(own): own for own in map(self.name, range(len(self.header)))}
+        names = {loosely(own): own for own in self.names}
         hint = [
             f" Did you mean {names[key]!r}?" for key in get_close_matches(loosely(name), names, 1)
         ]
         if any(as_number(own) for own in self.header):
             hint = hint or [" If those are data, add a first row of names."]
-        elif len(names) == 1 or any(sign in "".join(self.header) for sign in DELIMITERS):
+        if len(names) == 1 or any(sign in "".join(self.header) for sign in DELIMITERS):
             hint = [*hint, " If the names are split wrongly, give --delimiter."]
         raise ValueError(
             f"{self.path} has no column {quoted(name)}, which {asker} asks for. It has "
-            f"{listed(list(names.values()), 30)}.{''.join(hint)}"
+            f"{listed(self.names, 30)}.{''.join(hint)}"
         )
 
     def refusal(self, column: int, row: int, problem: str) -> ValueError:
         cell = self.columns[column][row]
         return ValueError(
-            f"{self.path}, line {self.lines[row]}: {quoted(self.name(column))} is "
+            f"{self.path}, line {self.lines[row]}: {quoted(self.names[column])} is "
             f"{quoted(cell) if cell else 'empty'}, {problem}"
         )
 
 
 def read_sheet(path: Path, expected: Collection[str] = (), style: Style = Style()) -> Sheet:  # noqa: B008
     """The header is the row with most of the `expected` names, unless the style says where."""
-    every, delimiter = read_grid(path, style.delimiter, style.encoding)
+    wanted = set(map(loosely, expected)) - {""}
+    every, delimiter = read_grid(
+        path, style.delimiter, style.encoding, lambda text: loosely(text) in wanted
+    )
     rows = [row for row in every if any(row.cells)]
     if not rows:
         raise ValueError(f"{path} is empty.")
     given, notes = style.header_line, []
-    top = _header(rows, expected) if given is None else _row_at(path, rows, given)
+    top = _header(rows, wanted) if given is None else _row_at(path, rows, given)
     above, header, body = rows[:top], rows[top], rows[top + 1 :]
     if above:
         if given is None:
@@ -118,28 +126,22 @@ def read_sheet(path: Path, expected: Collection[str] = (), style: Style = Style(
         )
     if not body:
         raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
-    if len(header.cells) == 1 and not style.delimiter and any(row.cells[1:] for row in body):
-        # A table of one column has no delimiter, so its commas need no quotes.
-        body = [row._replace(cells=[row.text.strip()]) if row.cells[1:] else row for row in body]
-        notes.append(f"The header has one name, so each line is one value, {delimiter!r} and all.")
     # Two stray quotes, such as ditto marks, would hide the rows between them.
-    if long := [row.line for row in body if '"' in row.text and "\n" in "".join(row.cells)]:
+    if long := [row.line for row in body if row.runs_on]:
         notes.append(f"A value in quotes runs on past the end of {lines_called(long)}.")
     width = max(column for column, name in enumerate(header.cells, 1) if name)
     _refuse_ragged(path, header, body, width)
     columns = [[row.cells[column] for row in body] for column in range(width)]
     lines = [row.line for row in body]
-    sheet = Sheet(path, header.cells[:width], columns, lines, delimiter, style, notes)
-    _refuse_totals(sheet)
-    return sheet
+    return Sheet(path, header.cells[:width], columns, lines, delimiter, style, notes)
 
 
 def _filled(row: Row) -> int:
     return sum(map(bool, row.cells))
 
 
-def _header(rows: Sequence[Row], expected: Collection[str]) -> int:
-    wanted, rows = set(map(loosely, expected)), rows[:_LONGEST_PREAMBLE]
+def _header(rows: Sequence[Row], wanted: set[str]) -> int:
+    rows = rows[:_LONGEST_PREAMBLE]
     usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
 
     def claim(place: int) -> tuple[int, bool, int]:
@@ -163,8 +165,8 @@ def _refuse_data_above(path: Path, above: Sequence[Row], header: Row) -> None:
         numbers = sum(as_number(cell) is not None for cell in row.cells)
         if numbers and _filled(row) >= _filled(header):
             raise ValueError(
-                f"{path}, line {row.line}: this looks like data, but is above the header, on line "
-                f"{header.line}. Move it, or pass over it with --header-line {header.line}."
+                f"{path}, line {row.line}: this looks like data, but the names asked for are on "
+                f"line {header.line}. Move it, or pass over it with --header-line {header.line}."
             )
 
 
@@ -184,14 +186,3 @@ def _refuse_ragged(path: Path, header: Row, body: Sequence[Row], width: int) -> 
                 f"column{'s' * (width > 1)}, but this line has {len(cells)}: {listed(cells, 8)}. "
                 f"{way_out}. If the file is split wrongly, give --delimiter or --header-line."
             )
-
-
-def _refuse_totals(sheet: Sheet) -> None:
-    """Its label may be in a column that is not read, or would pass for a category."""
-    for column, cells in enumerate(sheet.columns):
-        if (
-            loosely(cells[-1]).rstrip(":") in _TOTALS
-            and cells.index(cells[-1]) == len(cells) - 1 > 0
-        ):
-            problem = "so this looks like a row of totals. Remove it or, if it is data, rename it."
-            raise sheet.refusal(column, -1, problem)

@@ -15,7 +15,11 @@ _SIGNED_NUMBER = re.compile(
 def as_csv(rows: Iterable[Sequence[str]]) -> str:
     """With an apostrophe before each text that would otherwise be run."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    plain = csv.writer(text, lineterminator="\n")
+    in_quotes = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for row in rows:
+        # Some spreadsheets split at these too, which could start a formula inside a cell.
+        (in_quotes if re.search("[;\t]", "".join(row)) else plain).writerow(map(_inert, row))
     return text.getvalue()
 
 

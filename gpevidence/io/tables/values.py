@@ -29,7 +29,8 @@ def read_numbers(cells: Cells, otherwise: str = "") -> Array:
         known = dict(zip(present, map(float, present), strict=True))
     else:
         parsed = cells.parsed(as_number, f"which is not a number. Correct it{otherwise}.")
-        cells.require_alike({cell: number.unit for cell, number in parsed.items()}, "its unit")
+        units = {cell: number.unit for cell, number in parsed.items()}
+        cells.require_alike(units, f"in its unit. Write them all alike{otherwise}.")
         mark = _decimal_mark(cells, parsed)
         known = {cell: number.readings[mark] for cell, number in parsed.items()}
         if parsed[first := present[0]].unit:
@@ -70,13 +71,14 @@ def _marks_shown(sheet: Sheet) -> list[str]:
     return sorted(shown)
 
 
-def read_dates(cells: Cells) -> tuple[Array, bool]:
+def read_dates(cells: Cells, otherwise: str = "") -> tuple[Array, bool]:
     """And whether they have a time zone."""
     if all(map(ISO.fullmatch, cells.texts)):
         with suppress(ValueError):  # the longer way names the line
             return np.array(cells.texts, "datetime64[us]"), False
-    parsed = cells.parsed(as_date, "which is not a date. Write it like 2024-01-31 or 31 Jan 2024.")
-    cells.require_alike({cell: date.aware for cell, date in parsed.items()}, "having a time zone")
+    parsed = cells.parsed(as_date, f"which is not a date. Write it like 2024-01-31{otherwise}.")
+    zones = {cell: date.aware for cell, date in parsed.items()}
+    cells.require_alike(zones, "in having a time zone or not. Write them all alike.")
     given = cells.sheet.style.date_order
     orders = cells.ways(parsed, [given] if given else ORDERS, "order of day and month")
     for cell, date in parsed.items():
@@ -122,6 +124,8 @@ def _refuse_doubtful_categories(cells: Cells, counts: Counter[str]) -> None:
         if (usual := commonest.setdefault(_spelling(cell), cell)) != cell:
             way_out = f"Spell them alike or, if they differ, give {declare}."
             raise cells.refusal(cell, f"and elsewhere {quoted(usual)}. {way_out}")
+    if 0 < len(lone := [cell for cell in counts if counts[cell] == 1]) < len(counts):
+        cells.note(f"these categories have only one row, so check their spelling: {listed(lone)}.")
 
 
 def read_known_categories(cells: Cells, levels: Sequence[Any]) -> Array:
