@@ -54,9 +54,7 @@ class Sectioned(Summarised):
 
     def _repr_html_(self) -> str:
         parts = (
-            html_table(*each)
-            if isinstance(each, Grid)
-            else f"<p>{'<br>'.join(map(escape, each))}</p>"
+            html_table(*each) if isinstance(each, Grid) else _html_lines(each)
             for each in self._sections()
             if each
         )
@@ -84,6 +82,12 @@ def html_table(header: Sequence[str], rows: Sequence[Sequence[str]], alignments:
 
     body = "".join(line(row, "td") for row in rows)
     return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+
+def _html_lines(lines: Iterable[str]) -> str:
+    """Indented lines stay so, which plain spaces would not."""
+    texts = ("&#8195;" * line.startswith(" ") + escape(line) for line in lines)
+    return f"<p>{'<br>'.join(texts)}</p>"
 
 
 def with_error(value: float, error: float) -> str:

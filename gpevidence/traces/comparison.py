@@ -3,9 +3,7 @@
 import json
 import math
 import os
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from html import escape
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,12 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpevidence.checks import Seed
-from gpevidence.model.table import WIDTH, Summarised, format_table, html_table, with_error
+from gpevidence.model.table import Grid, Section, Sectioned, with_error, wrapped
 from gpevidence.traces.runs import STEPPING_STONE, TraceRun, estimate_runs
 
 File: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = File | Iterable[File]
-Table: TypeAlias = tuple[list[str], list[list[str]]]
 
 
 def compare_traces(
@@ -82,7 +79,7 @@ def _labels(paths: Sequence[Path]) -> dict[Path, str]:
     return labels
 
 
-class TraceComparison(Summarised):
+class TraceComparison(Sectioned):
     """What `compare_traces` returns. Print it for the tables.
 
     Attributes:
@@ -159,7 +156,7 @@ class TraceComparison(Summarised):
         }
         return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=2)
 
-    def _run_table(self) -> Table:
+    def _run_table(self) -> Grid:
         header = ["treatment", "run", "method", "column", "ln evidence", "ESS", "samples"]
         rows = [
             [
@@ -176,9 +173,9 @@ class TraceComparison(Summarised):
             for row in self._records()
         ]
         first = 0 if self.treatments else 1
-        return header[first:], [row[first:] for row in rows]
+        return Grid(header[first:], [row[first:] for row in rows], "<<<<>>>"[first:])
 
-    def _factor_table(self) -> Table:
+    def _factor_table(self) -> Grid:
         numbers = [f"[{number + 1}]" for number in range(len(self.names))]
         rows = [
             [f"{number} {name}", *("-" if math.isnan(x) else f"{x:.2f}" for x in factors)]
@@ -186,7 +183,7 @@ class TraceComparison(Summarised):
                 numbers, self.names, self.log10_bayes_factors, strict=True
             )
         ]
-        return ["log10 Bayes factor", *numbers], rows
+        return Grid(["log10 Bayes factor", *numbers], rows, "<" + ">" * len(numbers))
 
     def _notes(self) -> Iterator[str]:
         methods = {run.method for run in self.runs.values()}
@@ -204,18 +201,11 @@ class TraceComparison(Summarised):
         for label, run in self.runs.items():
             yield from (f"{label}: {notice}." for notice in run.notices)
 
-    def summary(self) -> str:
-        header, rows = self._run_table()
-        parts = [format_table(header, rows, ">>>".rjust(len(header), "<"))]
+    def _sections(self) -> Iterator[Section]:
+        yield self._run_table()
         if len(self.names) > 1:
-            parts.append(format_table(*self._factor_table(), "<" + ">" * len(self.names)))
-        parts.append("\n".join(textwrap.fill(note, WIDTH) for note in self._notes()))
-        return "\n\n".join(filter(None, parts))
+            yield self._factor_table()
+        yield wrapped(self._notes())
 
     def __repr__(self) -> str:
         return self.summary()
-
-    def _repr_html_(self) -> str:
-        factors = html_table(*self._factor_table()) if len(self.names) > 1 else ""
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        return html_table(*self._run_table()) + factors + notes
