@@ -8,11 +8,18 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from matplotlib import pyplot
 
 from gpevidence.cli import main
 
 ROOT = Path(__file__).parents[1]
 matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def figures_are_closed():
+    yield
+    pyplot.close("all")
 
 
 def test_fitting_loads_no_heavy_library():

@@ -3,6 +3,7 @@
 import io
 import pickle
 from functools import cache
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import matplotlib
@@ -174,6 +175,112 @@ def test_a_long_series_is_thinned_within_its_limits(ax):
     assert legend_of(ax)[0] == f"5,000 of {np.sum(x >= 0.5):,} rows"
 
 
+@pytest.mark.parametrize("draw", [plot.fit, plot.effects, plot.samples])
+def test_a_fast_cycle_is_not_drawn_as_a_slow_one(ax, draw):
+    t = np.linspace(0, 1, 40)
+    # Once a step of an even grid of 400, and once more over the whole.
+    cycle = k.Periodic(1 / 400, lengthscale=1.0, variance=1.0)
+    fit = GP(t, np.sin(800 * np.pi * t), cycle, noise=1e-4).condition()
+    x, drawn = draw(fit, ax).lines[0].get_data()
+    np.testing.assert_allclose(drawn, np.sin(800 * np.pi * x), atol=0.1)
+    assert np.corrcoef(drawn[1:], drawn[:-1])[0, 1] < 0.5
+
+
+def test_a_curve_follows_rows_that_crowd(ax):
+    x, y = series()
+    grid, centre = plot.fit(known(np.r_[x, 1e4], np.r_[y, 0]), ax).lines[0].get_data()
+    np.testing.assert_allclose(np.interp(x, grid, centre), by_hand(x, y, x)[0], atol=1e-7)
+
+
+def test_thinning_keeps_the_outliers(ax):
+    x, y = series(30_000)
+    y, odd = y + 50 * x, [7000, 15_000, 22_222]
+    y[odd] += [8, -8, 8]
+    fit = GP(x, y, k.Matern52(0.5, 100.0), noise=0.04).condition()
+    _, faint, bold = plot.fit(fit, ax).lines
+    assert sorted(bold.get_xdata()) == list(x[odd]) and bold.get_alpha() > faint.get_alpha()
+    shown, scores = plot.residuals(fit, Figure().add_subplot()).lines[0].get_data()
+    assert len(shown) == 5000
+    np.testing.assert_array_equal(shown[np.abs(scores) > 20], x[odd])
+
+
+@pytest.mark.parametrize(
+    ("noise", "options", "words"),
+    [
+        (400 * NOISE, {"weights": np.tile([100, 400, 900], 10)}, "weight"),
+        (0, {"y_error": np.tile([0.1, 0.2, 0.5], 10)}, "error bar"),
+    ],
+)
+def test_the_band_is_for_an_observation_like_the_data(ax, noise, options, words):
+    fit = GP(*series(), k.RBF(LENGTH, 1.0), noise=noise, **options).condition()
+    latent = fit.predict(plot.fit(fit, ax).lines[0].get_xdata()).latent_std
+    np.testing.assert_allclose(np.ptp(band(ax), axis=0), 2 * Z95 * np.sqrt(latent**2 + NOISE))
+    assert legend_of(ax)[2] == f"95% of new observations of median {words}"
+
+
+def test_limits_with_no_time_zone_are_read_as_the_axis_shows_them(ax):
+    hours = pd.date_range("2024-03-09", periods=30, freq="3h", tz="America/New_York")
+    plot.fit(GP(hours, series()[1]).condition(), ax, limits=("2024-03-10", hours[-2]))
+    expected = date2num([pd.Timestamp("2024-03-10", tz="UTC"), hours[-2]])
+    np.testing.assert_allclose(ax.lines[0].get_xydata()[[0, -1], 0], expected, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("family", [Linear, SparseBayes])
+def test_linear_models_keep_the_name_of_y(ax, family):
+    x, y = series()
+    assert plot.fit(family(x, pd.Series(y, name="yield")).fit(), ax).get_ylabel() == "yield"
+    if family is SparseBayes:
+        both = family(x, pd.DataFrame({"wheat": y, "rye": -y})).fit()
+        assert legend_of(plot.fit(both, Figure().add_subplot())) == ["wheat", "rye"]
+
+
+def test_a_state_space_model_is_drawn_into_the_future(ax):
+    def walk(step):
+        return System(transition=1, observation=1, process_noise=step, observation_noise=0)
+
+    y = series()[1]
+    plot.fit(StateSpace(y, walk, {"step": 2.0}).condition(), ax, limits=(29, 39))
+    np.testing.assert_allclose(ax.lines[0].get_data(), [np.arange(29, 40), [y[-1]] * 11])
+    np.testing.assert_allclose(band(ax)[1] - y[-1], Z95 * np.sqrt(2 * np.arange(11)), atol=1e-6)
+
+
+@pytest.mark.parametrize(("middle", "lowest"), [(180, -180), (0, 0)])
+def test_a_map_is_not_cut_where_longitudes_wrap(ax, middle, lowest):
+    X, y = noisy_surface()
+    X = X + np.array([middle - 0.5, 0])
+    kernel = k.Matern32(40.0, 1.0, metric="lonlat")
+    whole = GP(X, y, kernel, noise=NOISE).condition()
+    wrapped = np.c_[(X[:, 0] - lowest) % 360 + lowest, X[:, 1]]
+    mesh = plot.mean(GP(wrapped, y, kernel, noise=NOISE).condition(), ax, points=5).collections[0]
+    places = np.reshape(mesh.get_coordinates(), (-1, 2))
+    np.testing.assert_allclose(places[[0, -1], 0], [X[:, 0].min(), X[:, 0].max()])
+    np.testing.assert_allclose(mesh.get_array().ravel(), whole.predict(places).mean, atol=1e-7)
+
+
+def test_a_slice_says_where_the_other_columns_are(ax):
+    x, y = series()
+    fit = GP(pd.DataFrame({"x": x, "soil": ["clay", "sand", "sand"] * 10}), y).condition()
+    assert plot.samples(fit, ax, column="x").get_title("left") == "One slice: where soil is sand"
+    area = plot.mean(known(*noisy_surface(columns=3)), Figure().add_subplot(), columns=[0, 2])
+    assert area.get_title("left") == "Mean of y,\ncolumn 1 at its median"
+
+
+def test_the_labels_of_many_categories_do_not_overlap(ax):
+    sites = np.repeat([f"the field station at number {n}" for n in range(30)], 2)
+    ax.figure.set(size_inches=(4, 4), dpi=100)
+    labels = rendered(plot.fit(GP(sites, series(60)[1]).condition(), ax)).get_xticklabels()
+    boxes = [text.get_window_extent() for text in labels]
+    assert len({text.get_text() for text in labels}) == 30
+    assert all(left.x1 <= right.x0 + 1 for left, right in pairwise(boxes))
+
+
+def test_a_vague_level_does_not_flatten_its_term(ax):
+    x, y = series()
+    plot.components(GP(x, y, k.RBF(2.0, 1e6), noise=NOISE).condition(), ax)
+    assert np.ptp(ax.lines[0].get_ydata()) > 0.5 * np.ptp(ax.get_ylim())
+    assert "cut off" in ax.get_title("left")
+
+
 def test_maps_hold_the_mean_and_the_uncertainty(ax):
     X, y = noisy_surface()
     fit = known(pd.DataFrame(X, columns=["east", "north"]), y)
@@ -200,12 +307,13 @@ def test_effects_are_slices_through_the_medians(ax):
     rendered(plot.fit(known(np.c_[X, np.ones(50)], y), ax))
     assert [panel.get_xlabel() for panel in ax.figure.axes] == [f"column {c}" for c in range(3)]
     for column, panel in enumerate(ax.figure.axes):
-        new = np.tile(np.median(X, axis=0), (100, 1))
+        new = np.tile(np.median(X, axis=0), (len(panel.lines[0].get_xdata()), 1))
         new[:, column], centre = panel.lines[0].get_data()
         mean, std = by_hand(X, y, new)
         np.testing.assert_allclose([centre, band(panel)[1]], [mean, mean + Z95 * std], atol=1e-7)
         low, high = panel.get_ylim()
         assert low < band(panel)[0].min() and band(panel)[1].max() < high
+    assert ax.get_title("left") == "Bands hold 95% of the function; other columns at their median"
 
 
 @pytest.mark.parametrize("family", [Linear, SparseBayes])
@@ -272,7 +380,7 @@ def test_samples_have_the_posteriors_moments(ax):
     x, y = series()
     plot.samples(known(x, y), ax, size=300, points=5, limits=(0, 1.6))
     paths = np.array([line.get_ydata() for line in ax.lines[:300]])
-    mean, std = by_hand(x, y, np.linspace(0, 1.6, 5))
+    mean, std = by_hand(x, y, ax.lines[0].get_xdata())
     assert (np.abs(paths.mean(axis=0) - mean) < 0.2 * std).all()
     np.testing.assert_allclose(paths.std(axis=0), std, rtol=0.15)
 
@@ -440,6 +548,8 @@ def test_a_figure_is_made_if_needed_and_no_setting_changes():
         (lambda fit: plot.path(fit), "no record of a search"),
         (lambda fit: plot.path(GP(*series()).fit(), "mean.constant"), "solved for exactly"),
         (lambda fit: plot.draws(fit), "plot.samples"),
+        (lambda fit: plot.profile(fit, "noise", Figure().add_subplot()), "the axes as ax="),
+        (lambda fit: plot.samples(normal_mean().evidence()), "given an Evidence"),
         (lambda fit: plot.draws(normal_mean().evidence(), "b"), "Choose from 'a'"),
         (lambda fit: plot.tempering(normal_mean().evidence()), "stepping-stone"),
         (lambda fit: plot.comparison({}), "what compare returned"),

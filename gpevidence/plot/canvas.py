@@ -22,6 +22,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_PANELS, MOST_POINTS = 12, 5000
 _DASHES = ("-", "--", ":", "-.")
 _WIDE_RATIO = 20.0
+_STRETCHES, _MOST_OUTLIERS, _FAINT_FROM = 25, 100, 1000
 
 
 def colour(number: int) -> str:
@@ -33,13 +34,18 @@ def stroke(number: int) -> dict[str, Any]:
     return {"color": colour(number), "linestyle": _DASHES[number // len(COLOURS) % len(_DASHES)]}
 
 
+def kind_of(given: Any) -> str:
+    name = type(given).__name__
+    return "None" if given is None else f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
+
+
 def one_panel(ax: Axes | None, size: tuple[float, float] = (7.0, 4.0)) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
         return pyplot.figure(figsize=size, layout="constrained").add_subplot()
     if not isinstance(ax, Axes):
-        raise TypeError(f"ax is a {type(ax).__name__}. Give one matplotlib Axes, or leave it out.")
+        raise TypeError(f"ax is {kind_of(ax)}. Give one matplotlib Axes, or leave it out.")
     return ax
 
 
@@ -78,6 +84,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str | None = Non
     box = ax.legend(
         artists, texts, title=title, loc="best", fontsize="small", ncols=ceil(len(texts) / 8)
     )
+    box.get_title().set_fontsize("small")
     for text in (*box.get_texts(), box.get_title()):
         text.set(**PLAIN)
 
@@ -95,11 +102,39 @@ def dots(ax: Axes, x: Array, y: Array, color: str = INK) -> Any:
     return ax.plot(x, y, "o", color=color, ms=size, alpha=alpha, mew=0, zorder=1.5)[0]
 
 
-def thinned(rows: Array, most: int = MOST_POINTS) -> Array:
-    """A random sample, since every tenth row could fall in step with a cycle."""
+def row_dots(ax: Axes, x: Array, y: Array, color: str = INK) -> Any:
+    """Among many faint dots a lone outlier would be missed, so it keeps its full size."""
+    every = dots(ax, x, y, color)
+    if len(x) > _FAINT_FROM:
+        order = x.argsort(kind="stable")
+        if len(far := order[_outliers(y[order, None])]):
+            dots(ax, x[far], y[far], color)
+    return every
+
+
+def thinned(rows: Array, most: int = MOST_POINTS, heights: Array | None = None) -> Array:
+    """A random sample, since every tenth row could fall in step with a cycle.
+
+    `heights` has each row's values, from left to right. Their outliers are sure to be kept.
+    """
     if len(rows) <= most:
         return rows
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    far = rows[:0] if heights is None else rows[_outliers(heights.reshape(len(rows), -1))]
+    sample = np.random.default_rng(0).choice(rows, most, replace=False)
+    return np.sort(np.r_[far, sample[~np.isin(sample, far)]][:most])
+
+
+def _outliers(heights: Array) -> Array:
+    """The farthest of those beyond Tukey's outer fences, each stretch having its own."""
+    beyond = []
+    for stretch in np.array_split(heights, _STRETCHES):
+        stretch = np.where(np.isnan(stretch).all(axis=0), 0, stretch)
+        low, high = np.nanquantile(stretch, [0.25, 0.75], axis=0)
+        excess = np.abs(stretch - (low + high) / 2) - 3.5 * (high - low)
+        beyond.append(np.fmax.reduce(excess, axis=1))
+    excess = np.concatenate(beyond)
+    far = np.flatnonzero(excess > 0)
+    return far[excess[far].argsort()[-_MOST_OUTLIERS:]]
 
 
 def rows_shown(shown: int, rows: int) -> str:

@@ -12,7 +12,8 @@ from gpevidence.checks.table import Key
 from gpevidence.gp import GPFit
 from gpevidence.model import Distribution, Prediction
 from gpevidence.plot import canvas
-from gpevidence.plot.subject import Result, Subject, subject_of
+from gpevidence.plot.families import Result, subject_of
+from gpevidence.plot.subject import Subject
 
 _LEVELS = np.linspace(0, 1, 101)
 _FARTHEST = 1e-15
@@ -30,11 +31,11 @@ class Trial(NamedTuple):
 def _trial(fit: Any, X: Any, y: Any, groups: Any) -> Trial:
     subject = subject_of(fit)
     if len(subject.outputs) > 1 or subject.steps:
-        raise TypeError("This picture is of a regression with one output. Try plot.fit.")
+        raise TypeError("This picture is of a regression of one output on inputs. Try plot.fit.")
     if X is None and y is None:
         if not isinstance(fit, GPFit):
             raise TypeError(
-                f"Only a GP's fit can leave rows out, and this is a {type(fit).__name__}. "
+                f"Only a GP's fit can leave rows out, and this is {canvas.kind_of(fit)}. "
                 "Give rows that it has not seen, as X= and y=."
             )
         data = fit.model._data
@@ -81,14 +82,13 @@ def residuals(
     """
     subject, medians, scores, kind = _trial(fit, X, y, groups)
     along = subject.chosen(None) if column is None else subject.exactly(1, column, "column")
-    rows, edge = canvas.thinned(np.arange(len(scores))), ndtri(0.975)
+    rows, edge = canvas.thinned(np.arange(len(scores)), heights=scores), ndtri(0.975)
     ax = canvas.one_panel(ax)
     if len(along) == 1:
-        x = subject.shown(along[0], subject.table.values[rows, along[0]])
-        seen = canvas.dots(ax, x, scores[rows])
+        seen = canvas.row_dots(ax, subject.places(along[0], rows), scores[rows])
         subject.mark(ax, along[0])
     else:
-        seen = canvas.dots(ax, medians[rows], scores[rows])
+        seen = canvas.row_dots(ax, medians[rows], scores[rows])
         canvas.label(ax, x=f"predicted {subject.y_label}")
     area = ax.axhspan(-edge, edge, color=canvas.BLUE, alpha=0.15, linewidth=0, zorder=0)
     ax.axhline(0, color=canvas.BLUE, linewidth=1)

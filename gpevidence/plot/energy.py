@@ -12,7 +12,7 @@ from gpevidence.gp.experts import ExpertsFit
 from gpevidence.model import Fit, Profile
 from gpevidence.model.profile import captions_of, entries_named
 from gpevidence.plot import canvas
-from gpevidence.plot.subject import require
+from gpevidence.plot.families import require, require_names
 
 # Half of chi-squared's 95% point, with one and with two degrees of freedom.
 _RISES = {1: 1.920729, 2: 2.995732}
@@ -26,6 +26,7 @@ def profile(fit: Fit | Profile, *names: str, ax: Axes | None = None, **options: 
     Give a fit with the arguments of its `profile`, or what that returned.
     """
     require(fit, Fit | Profile, "a fit or its profile")
+    require_names(names)
     if isinstance(fit, Profile) and (names or options):
         raise TypeError("This profile is already computed. Give it alone, or with ax=.")
     found = fit if isinstance(fit, Profile) else fit.profile(*names, **options)
@@ -70,6 +71,7 @@ def path(fit: Fit | ExpertsFit, *names: str, ax: Axes | None = None) -> Axes:
     over their `profile`.
     """
     require(fit, Fit | ExpertsFit, "a fit")
+    require_names(names)
     recorded = fit._search.paths if isinstance(fit, Fit) and fit._search else ()
     stages = [[descent for descent in stage if descent] for stage in recorded]
     stages = [sorted(stage, key=lambda descent: descent[-1][0]) for stage in stages if stage]
@@ -79,7 +81,10 @@ def path(fit: Fit | ExpertsFit, *names: str, ax: Axes | None = None) -> Axes:
         energies = [[np.array([energy for energy, _ in run]) for run in own] for own in stages]
         heights = [[run - stage[0].min() for run in stage] for stage in energies]
     elif (history := getattr(fit, "history", None)) is None or fit.converged is None:
-        raise ValueError("This fit has no record of a search. Draw what fit() returned.")
+        raise ValueError(
+            "This fit has no record of a search: it was conditioned or updated, or there was "
+            "nothing to search for."
+        )
     elif names:
         raise ValueError("This fit records its objective alone. Leave the names out.")
     else:

@@ -11,7 +11,7 @@ from gpevidence.model import Comparison, Evidence
 from gpevidence.model.profile import captions_of
 from gpevidence.model.table import with_error
 from gpevidence.plot import canvas
-from gpevidence.plot.subject import require
+from gpevidence.plot.families import require, require_names
 
 _BINS, _LONGEST_NAME = 30, 40
 # Beyond these many nats, a linear scale would hide what happens near the top.
@@ -21,6 +21,7 @@ _WIDE_CURVE, _WIDE_RANKING = 1000.0, 50.0
 def draws(evidence: Evidence, *names: str, ax: Axes | None = None) -> Axes:
     """The posterior of each named parameter, or of the first 12. Two names give their scatter."""
     require(evidence, Evidence, "an evidence (plot.samples draws a fit's functions)")
+    require_names(names)
     model = evidence.model
     free = {name: entry for slot, entry, name in model._labels() if not slot.parameter.fixed}
     if not free:

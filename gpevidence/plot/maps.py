@@ -10,7 +10,8 @@ from gpevidence.checks import Array
 from gpevidence.checks.table import Key
 from gpevidence.model import Distribution
 from gpevidence.plot import canvas
-from gpevidence.plot.subject import Result, Subject, subject_of
+from gpevidence.plot.families import Result, subject_of
+from gpevidence.plot.subject import Subject
 
 _POINTS, _MOST_DOTS = 60, 1000
 
@@ -24,6 +25,8 @@ class Map(NamedTuple):
     @classmethod
     def of(cls, subject: Subject, columns: list[int], points: int | None) -> "Map":
         count = _POINTS if points is None else points
+        for column in set(columns) & set(subject.longitudes):
+            subject = _across_the_date_line(subject, column)
         return cls(subject, {column: subject.grid(column, count) for column in columns})
 
     def prediction(self) -> Distribution:
@@ -53,18 +56,45 @@ class Map(NamedTuple):
             fill = "white" if colours is None else colours[rows]
             ax.scatter(x, y, size, fill, edgecolors=canvas.INK, linewidths=0.4, **style)
 
+    def entitle(self, ax: Axes, title: str) -> None:
+        held = self.subject.held(list(self.grids))
+        canvas.label(ax, title=title + f",\n{held}" * bool(held))
+
     def draw_mean(self, ax: Axes, prediction: Distribution) -> None:
         mesh = self.shade(ax, prediction.mean.ravel(), cmap="viridis")
         canvas.colour_bar(ax, mesh)
-        canvas.label(ax, title=f"Mean of {self.subject.y_label}")
+        self.entitle(ax, f"Mean of {self.subject.y_label}")
         self.scatter(ax, self.subject.y[:, 0], cmap="viridis", norm=mesh.norm)
 
     def draw_uncertainty(self, ax: Axes, prediction: Distribution, latent: bool) -> None:
         mesh = self.shade(ax, prediction.moments(latent)[1].ravel(), cmap="cividis")
         what = "the function" if latent else "a new observation"
+        if self.subject.observed and not latent:
+            what += f"\n{self.subject.observed.strip()}"
         canvas.colour_bar(ax, mesh)
-        canvas.label(ax, title=f"Standard deviation of {what}")
+        self.entitle(ax, f"Standard deviation of {what}")
         self.scatter(ax)
+
+
+def _across_the_date_line(subject: Subject, column: int) -> Subject:
+    """Longitudes that straddle their own ends are joined there, and cut at their widest gap."""
+    known = np.unique(subject.table.values[:, column])
+    gaps = np.diff(known, prepend=known[0])
+    if gaps.max() <= 180 or np.ptp(known) > 360:
+        return subject
+    # Those near 360 go below 0, and those near −180 beyond 180.
+    start = known[gaps.argmax()] - 360 * (known[0] >= 0)
+    lowest = 0 if known[0] >= 0 else -180
+
+    def turned(X: Array, first: float) -> Array:
+        X = X.copy()
+        X[:, column] -= 360 * np.floor((X[:, column] - first) / 360)
+        return X
+
+    return subject._replace(
+        table=subject.table.with_values(turned(subject.table.values, start - 1)),
+        predict=lambda X: subject.predict(turned(X, lowest)),
+    )
 
 
 def both_maps(

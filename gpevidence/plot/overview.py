@@ -4,8 +4,9 @@ from matplotlib.axes import Axes
 
 from gpevidence.plot.canvas import COLOURS
 from gpevidence.plot.curves import curve, effects
+from gpevidence.plot.families import Result, subject_of
 from gpevidence.plot.maps import both_maps
-from gpevidence.plot.subject import Limits, Result, subject_of
+from gpevidence.plot.subject import Limits
 
 
 def fit(

@@ -16,11 +16,14 @@ from gpevidence.kernels import Sum
 from gpevidence.model import Evidence
 from gpevidence.plot import canvas
 from gpevidence.plot.curves import draw_band, draw_rows, fine_grid, rows_within
+from gpevidence.plot.families import require, subject_of
 from gpevidence.plot.maps import Map
-from gpevidence.plot.subject import Band, Limits, Subject, require, subject_of
+from gpevidence.plot.subject import Band, Limits, Subject
 
 # An expert is drawn where the gate gives it at least this much.
 _OPEN = 0.05
+# A band so many times wider than the range of y would flatten its term to a line.
+_SWAMPING = 4
 
 
 def _terms(model: GP, width: int) -> Iterator[tuple[str, str, set[int]]]:
@@ -67,14 +70,20 @@ def components(
         for along in subject.strongest(sorted(used & set(allowed)), 1, partial(moved, name)):
             grid = fine_grid(subject, along, points, None if subject.is_category(along) else limits)
             prediction = subject.predict(subject.slices({along: grid})[0], component=name)
-            found.append((title, along, grid, Band.of(prediction, level, True).take(slice(None))))
+            band = Band.of(prediction, level, True).take(slice(None))
+            held = subject.held([along, *(set(range(subject.width)) - used)])
+            found.append((title + f",\n{held}" * bool(held), along, grid, band))
     if not found:
         raise ValueError("No term of this model depends on those inputs. There is nothing to draw.")
     stacked = len({along for _, along, *_ in found}) == 1
     axes = canvas.panels(ax, len(found), *((1, (6.5, 1.8)) if stacked else ()))
+    spread = np.ptp(subject.y)
     for panel, (title, along, grid, band) in zip(axes, found, strict=True):
         draw_band(panel, subject, along, grid, band)
         subject.mark(panel, along)
+        if 0 < _SWAMPING * spread < (band.upper - band.lower).min():
+            panel.set_ylim(band.centre.min() - spread / 4, band.centre.max() + spread / 4)
+            title += "\nband cut off: its level is vague"
         canvas.label(panel, title=title)
         if stacked and panel is not axes[-1]:
             panel.xaxis.label.set_visible(False)
@@ -117,9 +126,10 @@ def experts(
         entries.append((draw_band(ax, subject, along, grid, band, number)[::-1], name))
         if subject.chosen(None) == [along]:
             draw_rows(ax, subject, along, rows[owners[rows] == number], canvas.colour(number))
-    canvas.legend(ax, entries)
+    canvas.legend(ax, entries, subject.interval(level, False))
     subject.mark(ax, along)
     canvas.label(ax, y=subject.y_label)
+    subject.mark_slice(ax, [along])
     return ax
 
 
@@ -155,6 +165,7 @@ def gate(
         if panel is axes[0]:
             canvas.legend(panel, list(zip(lines, _names(fit), strict=True)))
     canvas.label_rows(axes, "probability")
+    subject.mark_slice(axes[0], chosen if len(chosen) == 1 else ())
     return axes[0]
 
 
@@ -173,6 +184,7 @@ def _gate_map(fit: ExpertsFit, area: Map, shares: Array, ax: Axes | None) -> Axe
     ax = canvas.one_panel(ax, (5.4, 4.4))
     area.shade(ax, 1 - strength * (1 - colours[shares.argmax(axis=1)]))
     area.scatter(ax, colours[_owners(fit)])
+    area.subject.mark_slice(ax, list(area.grids))
     # Each region is named where it lies, since many experts share the colours.
     size = [len(grid) for grid in area.grids.values()]
     likeliest = shares.argmax(axis=1).reshape(size[::-1]).T

@@ -11,19 +11,18 @@ from matplotlib.dates import YEARLY, AutoDateLocator, ConciseDateFormatter
 from gpevidence.checks import Array, as_count
 from gpevidence.checks.columns import Column
 from gpevidence.checks.table import Key, Table
-from gpevidence.gp import GP
-from gpevidence.gp.experts import Experts, ExpertsFit
-from gpevidence.model import Comparison, Distribution, Evidence, Fit, Model, Prediction
-from gpevidence.models import ODE, Linear, SparseBayes, StateSpaceFit
-from gpevidence.plot.canvas import PLAIN, Side, label
+from gpevidence.model import Distribution
+from gpevidence.plot.canvas import PLAIN, Side, label, percent
 
-Result = Fit | ExpertsFit | Evidence
 Limits = tuple[Any, Any] | None
-_MOST_TICKS, _CROWDED_TICKS, _PROBES = 30, 28, 9
+_MOST_TICKS, _CROWDED_TICKS, _LONGEST_TICK, _PROBES = 30, 28, 21, 9
 
 
 class Subject(NamedTuple):
-    """`y` has a column for each of `outputs`. With `steps`, only the given inputs exist."""
+    """`y` has a column for each of `outputs`. With `steps`, only whole inputs exist.
+
+    `observed` says what else `predict` assumes of a new observation.
+    """
 
     table: Table
     y: Array
@@ -31,6 +30,8 @@ class Subject(NamedTuple):
     predict: Callable[..., Distribution]
     y_error: Array | None = None
     steps: bool = False
+    observed: str = ""
+    longitudes: tuple[int, ...] = ()
 
     @property
     def width(self) -> int:
@@ -39,6 +40,22 @@ class Subject(NamedTuple):
     @property
     def y_label(self) -> str:
         return self.outputs[0] if len(self.outputs) == 1 else "value"
+
+    def interval(self, level: float, latent: bool) -> str:
+        what = "the function" if latent else f"new observations{self.observed}"
+        return f"{percent(level)} of {what}"
+
+    def held(self, drawn: Sequence[int]) -> str:
+        """Where the other columns are, if any vary."""
+        others = sorted(set(self.chosen(None)) - set(drawn))
+        if len(others) != 1:
+            categories = any(map(self.is_category, others))
+            return f"other columns at their median{' or commonest' * categories}" * bool(others)
+        (other,) = others
+        if self.is_category(other):
+            level = self.table.kinds[other].levels[int(self.typical()[other])]
+            return f"where {self.name(other)} is {level}"
+        return f"{self.name(other)} at its median"
 
     def is_category(self, column: int) -> bool:
         return self.table.kinds[column].kind == "category"
@@ -82,21 +99,34 @@ class Subject(NamedTuple):
         if limits is not None:
             low, high = self._ends(column, limits, (low, high))
         if self.steps:
-            return np.unique(np.linspace(low, high, points).round().clip(0, len(values) - 1))
+            if high < 0:
+                raise ValueError(f"limits is {limits!r}, but the steps are counted from 0.")
+            return np.unique(np.linspace(max(low, 0), high, points).round())
         pad = (0.05 * abs(low) or 1.0) * (low == high)
         return np.linspace(low - pad, high + pad, points)
 
+    def scattered(self, column: int, points: int, limits: Limits = None) -> Array:
+        """A `grid` with each inner point moved at random within its own cell.
+
+        An even one can fall in step with a fast cycle, and show a slow one that is not there.
+        """
+        grid = self.grid(column, points, limits)
+        if self.is_category(column) or len(grid) < points:
+            return grid
+        step = (grid[-1] - grid[0]) / (points - 1)
+        grid[1:-1] += step * np.random.default_rng(0).uniform(-0.5, 0.5, points - 2)
+        return np.unique(grid.round()) if self.steps else grid
+
     def _ends(self, column: int, limits: Any, ends: tuple[float, float]) -> tuple[float, float]:
         kind = self.table.kinds[column]
-        alone = Table(np.zeros((0, 1)), (kind,), flat=True)
         advice = f"limits is {limits!r}. Give two {kind.kind}s in order, or None for either."
         try:
             low, high = (
-                end if given is None else alone.like([given]).values.item()
+                end if given is None else _place(kind, given)
                 for given, end in zip(limits, ends, strict=True)
             )
         except (TypeError, ValueError) as error:
-            raise ValueError(advice + " They need a time zone." * kind.aware) from error
+            raise ValueError(advice) from error
         if not low < high:
             raise ValueError(advice)
         return low, high
@@ -132,7 +162,7 @@ class Subject(NamedTuple):
         """So many of the columns, in their own order, along which a function moves most."""
         if len(columns) <= count:
             return columns
-        X, parts = self.slices({column: self.grid(column, _PROBES) for column in columns})
+        X, parts = self.slices({column: self.scattered(column, _PROBES) for column in columns})
         values = of(X)
         moves = np.array([np.ptp(values[part], axis=0).max() for part in parts])
         return [columns[place] for place in np.sort((-moves).argsort(kind="stable")[:count])]
@@ -141,6 +171,16 @@ class Subject(NamedTuple):
         """Dates as dates. Categories stay at their places, and durations in days."""
         kind = self.table.kinds[column]
         return kind.decoded(values) if kind.kind == "date" else values
+
+    def places(self, column: int, rows: Array) -> Array:
+        """Where to draw these rows. Those of one category are spread a little."""
+        x = self.shown(column, self.table.values[rows, column])
+        spread = self.is_category(column)
+        return x + np.random.default_rng(0).uniform(-0.2, 0.2, len(x)) if spread else x
+
+    def mark_slice(self, ax: Axes, drawn: Sequence[int]) -> None:
+        if held := self.held(drawn):
+            label(ax, title=f"One slice: {held}")
 
     def mark(self, ax: Axes, column: int, side: Side = "x") -> None:
         """Label an axis as this column's."""
@@ -157,69 +197,27 @@ class Subject(NamedTuple):
         elif kind.kind == "category":
             places = np.unique(self.table.values[:, column]).astype(int)
             places = places[:: ceil(len(places) / _MOST_TICKS)]
-            texts = [str(kind.levels[place]) for place in places]
-            crowded = side == "x" and len(texts) * max(map(len, texts)) > _CROWDED_TICKS
-            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            axis.set_ticks(places, texts, **PLAIN, **slant)
+            texts = [_shortened(str(kind.levels[place])) for place in places]
+            style: dict[str, Any] = {}
+            if side == "x" and len(texts) * max(map(len, texts)) > _CROWDED_TICKS:
+                style = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+            # In points. Upright labels need the least room.
+            room = 72 * ax.bbox.size["xy".index(side)] / ax.figure.dpi / len(texts)
+            if room < 16:
+                style = {"rotation": 90 * (side == "x"), "fontsize": np.clip(0.9 * room, 5, 9)}
+            axis.set_ticks(places, texts, **PLAIN, **style)
 
 
-def subject_of(result: Any) -> Subject:
-    require(result, Fit | ExpertsFit | Evidence, "a fit or an evidence")
-    model = result.model
-    if isinstance(model, GP | Experts):
-        data = model._data
-        return Subject(
-            data.table.with_values(data.rows.X),
-            data.rows.y[:, None],
-            [data.y_name or "y"],
-            lambda X, **options: result.predict(data.table.with_values(X), **options),
-            data.rows.y_error if data.rows.y_error.any() else None,
-        )
-    if isinstance(model, Linear | SparseBayes):
-        if not model.X.shape[1]:
-            raise ValueError("This model has no inputs to draw it against. Print it instead.")
-        return _plain(model.X, model._names or (), model.y, result.predict)
-    if isinstance(model, ODE):
-        return _plain(model.t[:, None], ("t",), model.y, result.predict, model.observed)
-    if isinstance(result, StateSpaceFit):
-        fitted, y = result.fitted, result.model.y
-
-        def at_steps(X: Array) -> Prediction:
-            mean, std, latent = (
-                each[X[:, 0].astype(int)] for each in (*fitted.moments(), fitted.latent_std)
-            )
-            return Prediction(mean, latent**2, std**2 - latent**2)
-
-        return _plain(np.arange(float(len(y)))[:, None], ("step",), y, at_steps)._replace(
-            steps=True
-        )
-    raise TypeError(
-        f"This {type(result).__name__} does not predict y from inputs, so it has no such picture. "
-        "Try plot.profile or plot.path for a fit, and plot.draws for an evidence."
-    )
+def _place(kind: Column, given: Any) -> float:
+    """A date with no time zone is read as the axis shows it, in UTC."""
+    zoned = kind._replace(aware=kind.aware and bool(getattr(given, "tzinfo", None)))
+    return float(Table(np.zeros((0, 1)), (zoned,), flat=True).like([given]).values.item())
 
 
-def _plain(
-    X: Array, names: tuple[str, ...], y: Array, predict: Any, outputs: Sequence[str] = ()
-) -> Subject:
-    y = y.reshape(len(X), -1)
-    numbered = [f"y{number}" for number in range(y.shape[1])] if y.shape[1] > 1 else ["y"]
-    return Subject(Table(X, (Column(),) * X.shape[1], names), y, outputs or numbered, predict)
-
-
-def require(given: Any, kinds: Any, wanted: str) -> None:
-    if isinstance(given, kinds):
-        return
-    way_out = ""
-    if isinstance(given, Model | Experts):
-        way_out = " Pass what its fit() or evidence() returned."
-    elif isinstance(given, Comparison):
-        way_out = " Pass one model's evidence, as in comparison[comparison.best]."
-    elif hasattr(given, "best") and hasattr(given, "comparison"):
-        way_out = " Pass its best or its comparison."
-    raise TypeError(
-        f"This picture is of {wanted}, but was given a {type(given).__name__}.{way_out}"
-    )
+def _shortened(text: str) -> str:
+    """In the middle, since long names often differ at the end."""
+    half = _LONGEST_TICK // 2
+    return text if len(text) <= _LONGEST_TICK else f"{text[:half]}…{text[-half:]}"
 
 
 class Band(NamedTuple):
