@@ -374,6 +374,36 @@ def test_the_name_of_a_parameter_is_never_run(path, capsys):
     assert refusal.match("names that Python allows")
 
 
+def test_noise_free_data_do_not_make_the_right_code_look_wrong(path):
+    t = np.linspace(0.1, 5, 40)
+    initial = {"a": Parameter(1.0, fixed=True), "b": Parameter(0.0, fixed=True)}
+    fit = ODE(t, {"a": np.exp(-t)}, cases.decay, {"rate": 1.5}, initial, t0=0).fit(starts=1)
+    save(fit, path)
+    by_scipy = load(path, rhs=partial(cases.decay))  # as Numba takes only plain functions
+    np.testing.assert_allclose(by_scipy.predict(t, states="a").mean, np.exp(-t), rtol=1e-5)
+    with pytest.raises(ValueError, match="With the rhs that you passed"):
+        load(path, rhs=lambda t, y, rate: [-1.001 * rate * y[0], rate * y[0]])
+
+    save(fit := Linear(X, X @ [1.0, 2.0, 3.0]).fit(), path)
+    rewrite(path, members={"0.npy": npy(np.nextafter(X, 0))})  # as if rounded otherwise
+    assert load(path).log_likelihood == fit.log_likelihood
+
+
+def test_a_likelihood_that_never_repeats_opens_if_the_user_insists(path):
+    rng = np.random.default_rng(0)
+
+    def strict(X, rate):
+        return rate * X[:, 0] + 0.01 * rng.normal(size=len(X))
+
+    save(fit := GP(X, y, mean=Mean(strict, rate=1.0)).condition(), path)
+    with pytest.raises(ValueError, match="pass strict=False"):
+        load(path, strict_2=strict)
+    with pytest.warns(UserWarning, match="its log likelihood is"):
+        np.testing.assert_equal(
+            load(path, strict=False, strict_2=strict).parameters, fit.parameters
+        )
+
+
 def test_a_keyword_is_spelt_as_python_reads_it(again):
     fit = GP(X, y, mean=Mean(drift, "\N{MICRO SIGN}", rate=1.0)).condition()
     again(fit, μ=drift)

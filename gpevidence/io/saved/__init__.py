@@ -40,12 +40,13 @@ def save(fit: Fit | ExpertsFit, path: str | os.PathLike[str]) -> None:
     archive.write(path, {"release": _release()} | document, encode.arrays)
 
 
-def load(path: str | os.PathLike[str], /, **own: Any) -> Any:
+def load(path: str | os.PathLike[str], /, *, strict: bool = True, **own: Any) -> Any:
     """The fit that `save` wrote. Nothing is fitted again, and no code in the file is run.
 
     Args:
         own: Any function, kernel, warp or prior of your own that the model had, as in
             `load(path, Cauchy=Cauchy(), drift=drift)`. Leave them out to be told their names.
+        strict: Refuse such code if it does not give the saved likelihood. Otherwise, warn.
     """
     path = Path(path)
     document, arrays = archive.read(path)
@@ -68,19 +69,19 @@ def load(path: str | os.PathLike[str], /, **own: Any) -> Any:
         if own and isinstance(cause, Exception):
             raise _not_the_same(path, passed, archive.reason(cause)) from cause
         raise
-    if own and (faults := [each.text for each in differences if not each.excused]):
-        raise _not_the_same(path, passed, faults[0])
-    if differences:  # the user could do nothing about it, and the file must still open
+    if own and strict and (faults := [each.text for each in differences if not each.excused]):
+        raise _not_the_same(path, passed, faults[0], " If it is, pass strict=False too.")
+    if differences:  # the file must still open
         found = "; ".join(dict.fromkeys(each.text for each in differences))
         message = f"{path} does not give quite the same fit here: {found}."
         warnings.warn(message, stacklevel=2)
     return fit
 
 
-def _not_the_same(path: Path, passed: str, why: str) -> ValueError:
+def _not_the_same(path: Path, passed: str, why: str, otherwise: str = "") -> ValueError:
     return ValueError(
         f"With the {passed} that you passed, {path} is not the fit that was saved: {why}. Pass "
-        "the code that it was made with, with the same settings."
+        f"the code that it was made with, with the same settings.{otherwise}"
     )
 
 

@@ -28,8 +28,10 @@ from gpevidence.model import Fingerprint, Fit
 from gpevidence.model.function import FunctionModel
 from gpevidence.models import ODE, Linear, SparseBayes, SparseBayesFit, StateSpace
 from gpevidence.parameters import Slot
+from gpevidence.solvers.base import EPSILON
 
-# In nats. Numba and SciPy solve an ODE to the same tolerance, but not to the same digits.
+# In nats. Numba and SciPy solve an ODE to the same tolerance, but not to the same digits, and
+# with tiny noise that counts for more than this: a tighter solution tells how much.
 _INTEGRATION_ERROR = 0.01
 
 
@@ -58,7 +60,14 @@ def _describe_linear(fit: Any) -> Record:
         "shares": model._shares if isinstance(model, _SharedLine) else None,
     }
     stated = _stated({slot.name: slot for slot in model._layout.slots})
-    return {"model": arguments | stated, "state": describe_state(fit)}
+    return {"model": arguments | stated, "state": describe_state(fit, _rounding(fit))}
+
+
+def _rounding(fit: Any) -> float:
+    """In nats. The residuals of an exact fit are rounding error, and so is its noise."""
+    with np.errstate(all="ignore"):
+        error = 10 * EPSILON * np.sum(np.abs(fit.model.y) / np.sqrt(fit.parameters["noise"]))
+    return float(error) if np.isfinite(error) else 0.0
 
 
 def _linear(saved: Record) -> Linear:
@@ -85,7 +94,10 @@ def _describe_sparse(fit: SparseBayesFit) -> Record:
         "history": fit.history if model.y.ndim == 2 else [fit.history],
         "pruned_at": [output.ceiling for output in model._outputs],
     }
-    return {"model": arguments | model._stated, "state": describe_state(fit) | found}
+    return {
+        "model": arguments | model._stated,
+        "state": describe_state(fit, _rounding(fit)) | found,
+    }
 
 
 def _sparse(saved: Record) -> SparseBayes:
@@ -127,7 +139,10 @@ def _describe_ode(fit: Any) -> Record:
         "tolerance": model._exact._tolerance,
         "max_steps": solver.max_steps,
     }
-    return {"model": arguments | model._stated, "state": describe_state(fit, _INTEGRATION_ERROR)}
+    with np.errstate(all="ignore"):
+        shift = abs(model._exact.batch(fit._values[None], 100)[0] - fit.log_likelihood)
+    error = _INTEGRATION_ERROR + 10 * (float(shift) if np.isfinite(shift) else 0)
+    return {"model": arguments | model._stated, "state": describe_state(fit, error)}
 
 
 def _ode(saved: Record) -> ODE:

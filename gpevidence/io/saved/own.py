@@ -47,7 +47,7 @@ class Own(NamedTuple):
 
 
 class Needs:
-    """The pieces of code that one fit needs, each with a name that will do for a keyword."""
+    """The pieces of code that one fit needs, each named by a keyword that `load` has free."""
 
     def __init__(self) -> None:
         self._names: dict[object, str] = {}
@@ -58,7 +58,7 @@ class Needs:
             stem = normalize("NFKC", piece.name)  # as Python does to a keyword, such as µ
             stem = re.sub(r"\W|^(?=\d)", "_", stem) + "_" * iskeyword(stem)
             names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
-            name = next(name for name in names if name not in self.pieces)
+            name = next(name for name in names if name not in (*self.pieces, "strict"))
             self._names[identity], self.pieces[name] = name, piece
         return self._names[identity]
 
