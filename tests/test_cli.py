@@ -112,6 +112,7 @@ FORMS = {
     "mixed line ends": CLEAN.replace("\n", "\r\n", 9),
     "blank rows": lines("", HEADER, "", *ROWS[:5], ",,,", "   ", *ROWS[5:], "", ",,,"),
     "title": "Crop\n\n" + CLEAN,
+    "title with a year": "Crops, by plot, and soil, 2024\n" + CLEAN,
     "padded title": "Trial of 2024,,,\n,,,\n" + CLEAN,
     "title with commas": "Plots A, B, C, D, E and F, May 2024\n" + CLEAN,
     "title with commas over semicolons": "Plots A, B and C, May 2024\n\n" + GERMAN,

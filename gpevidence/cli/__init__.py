@@ -31,8 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command = commands.add_parser(name, help=purpose, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a column's letters, or ±
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a column's letters, or ±
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = parser.parse_args(arguments)
     try:
         with warnings.catch_warnings():

@@ -1,7 +1,6 @@
 """Add a saved fit's predictions to the rows of a table, as CSV."""
 
 import argparse
-import io
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -135,8 +134,6 @@ def _write(sheet: Sheet, names: Sequence[str], figures: Array, path: Path | None
     added = (["" if value != value else repr(value) for value in own] for own in figures.tolist())
     text = as_csv(chain([[*sheet.header, *names]], zip(*sheet.columns, *added, strict=True)))
     if path is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # a CSV's bytes must not hang on the locale
-            sys.stdout.reconfigure(encoding="utf-8", newline="")
         sys.stdout.write(text)
         return
     with replacing(path) as temporary:

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from gpevidence.io.tables.dates import as_date
 from gpevidence.io.tables.grid import DELIMITERS, Row, read_grid
 from gpevidence.io.tables.numbers import as_number
 
@@ -117,9 +118,9 @@ def read_sheet(path: Path, expected: Collection[str] = (), style: Style = Style(
     given, notes = style.header_line, []
     top = _header(rows, wanted) if given is None else _row_at(path, rows, given)
     above, header, body = rows[:top], rows[top], rows[top + 1 :]
-    if above:
+    if above and body:
         if given is None:
-            _refuse_data_above(path, above, header)
+            _refuse_data_above(path, above, header, body[0])
         notes.append(
             f"The header is on line {header.line}. The text above it, which begins "
             f"{quoted(next(filter(None, above[0].cells)))}, is passed over."
@@ -160,10 +161,15 @@ def _row_at(path: Path, rows: Sequence[Row], line: int) -> int:
     raise ValueError(f"--header-line is {line}, but no row of {path} begins there.")
 
 
-def _refuse_data_above(path: Path, above: Sequence[Row], header: Row) -> None:
+def _refuse_data_above(path: Path, above: Sequence[Row], header: Row, first: Row) -> None:
+    """A title may have a year in it, but has no numbers and dates just where the data do."""
+
+    def figures(row: Row) -> list[int]:
+        return [n for n, cell in enumerate(row.cells) if as_number(cell) or as_date(cell)]
+
+    usual = figures(first)
     for row in above:
-        numbers = sum(as_number(cell) is not None for cell in row.cells)
-        if numbers and _filled(row) >= _filled(header):
+        if usual and figures(row) == usual:
             raise ValueError(
                 f"{path}, line {row.line}: this looks like data, but the names asked for are on "
                 f"line {header.line}. Move it, or pass over it with --header-line {header.line}."
