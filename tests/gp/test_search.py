@@ -15,10 +15,11 @@ import gpevidence
 from gpevidence import GP, Noise, Parameter
 from gpevidence.gp.search import clock, refit, run
 from gpevidence.gp.search.design import Design, Piece, Term
+from gpevidence.gp.search.periods import sharp_periods
 from gpevidence.gp.search.study import Study
 from gpevidence.gp.search.units import figure
 from gpevidence.gp.search.words import describe
-from gpevidence.kernels import Linear, Matern52, Periodic
+from gpevidence.kernels import SHO, Linear, Matern52, Periodic
 from tests.support import reference_data, rms
 
 search = partial(gpevidence.search, seconds=np.inf)
@@ -199,6 +200,22 @@ def test_values_follow_their_pieces_and_words_follow_the_posterior(origin, word)
     sentence = describe(study, design, fit, fit)[0]
     sizes = re.search(f"whose size {word}, from (\\S+) to (\\S+) ", sentence).groups()
     assert list(map(float, sizes)) == pytest.approx(2 * abs(np.array([0.5, 9.5]) - origin), rel=0.1)
+
+
+def test_a_damped_cycle_is_quoted_where_its_spectrum_peaks():
+    lags, frequencies = np.linspace(0, 80, 4001), np.linspace(0.05, 0.2, 601)
+    covariances = SHO(8.0, 1.2, 1.0)(lags[:1], lags)[0]
+    spectrum = np.trapezoid(covariances * np.cos(2 * np.pi * np.outer(frequencies, lags)), lags)
+    damped, dead = (Term((Piece(SHO, (0,), {"period": 8.0, "quality": q}),), 1) for q in (1.2, 0.6))
+    assert damped.period == pytest.approx(1 / frequencies[spectrum.argmax()], rel=0.005)
+    assert dead.period == np.inf
+
+
+def test_periods_of_a_long_series_stay_in_step_to_its_end():
+    hours = np.arange(30_000.0)
+    y = np.sin(2 * np.pi * hours / 24) + 0.7 * (hours // 24 % 7 > 4) + 0.5 * normal(30_000)
+    turns = 30_000 / np.array(sharp_periods(hours, y, 2)[:2])
+    assert turns == pytest.approx([30_000 / 24, 30_000 / 168], abs=0.15)
 
 
 def test_figures_keep_their_zeros():

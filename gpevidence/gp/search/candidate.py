@@ -19,8 +19,8 @@ from gpevidence.model.posterior import Posterior
 from gpevidence.numerics.threads import threads_for
 
 _TOLERANCE = 0.05
-# Starts are brought this near, in deviations of the prior.
-_FARTHEST = 7.0
+# In deviations of the prior. Only a start on an edge of it lies further out.
+_FARTHEST = 15.0
 
 
 class Candidate(NamedTuple):

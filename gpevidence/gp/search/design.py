@@ -18,6 +18,7 @@ from gpevidence.kernels import SHO, Formula, Kernel, Periodic, Product, Stationa
 
 NO_STRUCTURE = "no structure"
 _ROWS_MEASURED = 2000
+_LEAST_QUALITY, _LEAST_TURNS = 0.9, 0.5
 
 
 class Piece(NamedTuple):
@@ -41,6 +42,8 @@ class Piece(NamedTuple):
 
     def kernel(self, table: Table) -> Kernel:
         options: dict[str, Any] = {} if self.origin is None else {"origin": self.origin}
+        if self.is_cycle:  # as a start, which widens the limits that a sparse sample would set
+            options["period"] = float(self.values["period"])
         if len(table.kinds) > 1 and self.columns:
             labels = ((table.label(column), column) for column in self.columns)
             options["columns"] = [a if isinstance(a, str | Integral) else b for a, b in labels]
@@ -71,6 +74,22 @@ class Term(NamedTuple):
     @property
     def form(self) -> tuple[Any, ...]:
         return tuple((p.kind.__name__, p.columns, p.origin or 0.0) for p in self.pieces)
+
+    @property
+    def drift(self) -> float:
+        """For a cycle, the scale on which a smooth factor changes it: infinite if none does."""
+        column = self.pieces[0].columns
+        own = (p.values["lengthscale"] for p in self.pieces if p.is_smooth and p.columns == column)
+        return float(np.min(list(own), initial=np.inf))
+
+    @property
+    def period(self) -> float:
+        """For a cycle, where its spectrum peaks: infinite if it is forgotten within a turn."""
+        values = self.pieces[0].values
+        quality = values.get("quality", np.inf)
+        if quality < _LEAST_QUALITY or self.drift < _LEAST_TURNS * values["period"]:
+            return np.inf
+        return float(values["period"] / np.sqrt(1 - 0.5 / quality**2))
 
     def replaced(self, place: int, *pieces: Piece) -> "Term":
         return self._replace(pieces=(*self.pieces[:place], *pieces, *self.pieces[place + 1 :]))

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice, permutations, product
+from itertools import chain, islice, permutations, product
 
 import numpy as np
 
@@ -127,7 +127,7 @@ def _in_every_order(integrand: GPIntegrand, candidate: Candidate) -> Mixture:
     owner, centres, roots = owner[integrand.entries], [], []
     for orders in islice(product(*map(permutations, groups)), _MOST_ORDERS):
         taken = np.arange(len(centre))
-        for place, other in zip(sum(groups, []), sum(orders, ()), strict=True):
+        for place, other in zip(chain(*groups), chain(*orders), strict=True):
             taken[owner == place] = np.flatnonzero(owner == other)
         centres.append(centre[taken])
         roots.append(1.1 * np.linalg.qr(root[taken].T)[1].T)

@@ -12,19 +12,17 @@ from gpevidence.gp.search.design import Design
 from gpevidence.gp.search.moves import Move, Moves
 from gpevidence.gp.search.study import Study
 from gpevidence.inference.progress import Progress
-from gpevidence.kernels import RBF, SHO
+from gpevidence.kernels import RBF
 from gpevidence.numerics.parallel import parallel_map
 
 # Among many candidates one wins by chance, so each base kernel must earn this many nats, and
 # structure of any kind some more. A choice among columns costs the log of their number as well.
-PRICE_OF_A_PIECE, PRICE_OF_STRUCTURE = 2.5, 2.5
+_PRICE_OF_A_PIECE, _PRICE_OF_STRUCTURE = 2.5, 2.5
 # Every child takes a few steps, and the leaders go on to their peaks.
 _FIRST_STEPS, _LEADERS, _MOST_STEPS = 4, 3, 40
 # A child that is this far behind its parent after its first steps will not catch up.
 _HOPELESS = 8.0
 _MOST_ROUNDS, _FINALISTS = 24, 3
-# Below this an oscillator is too damped to be called a cycle.
-LEAST_QUALITY = 0.8
 
 
 class Growth:
@@ -33,7 +31,7 @@ class Growth:
     def __init__(self, study: Study, data: Observations, clock: Clock) -> None:
         self._study, self.data, self._clock = study, data, clock
         columns = max(len(study.axes) + len(study.categories), 1)
-        self._price = PRICE_OF_A_PIECE + math.log(columns)
+        self._price = _PRICE_OF_A_PIECE + math.log(columns)
         endless = Clock(math.inf, Progress("", False))
         if not (plain := climb(study, data, endless, _MOST_STEPS, [Design()])):
             raise NumericalError(
@@ -49,7 +47,7 @@ class Growth:
 
     def _cost(self, candidate: Candidate) -> float:
         pieces = len(candidate.design.pieces)
-        return self._price * pieces + PRICE_OF_STRUCTURE * bool(pieces)
+        return self._price * pieces + _PRICE_OF_STRUCTURE * bool(pieces)
 
     def _score(self, candidate: Candidate) -> float:
         return candidate.log_evidence - self._cost(candidate)
@@ -64,12 +62,8 @@ class Growth:
 
     def _is_sound(self, candidate: Candidate) -> bool:
         """A cycle that has become something else would be described wrongly."""
-        return all(
-            self._study.axes[piece.columns[0]].shows(piece.values["period"])
-            and (piece.kind is not SHO or piece.values["quality"] > LEAST_QUALITY)
-            for piece in candidate.design.pieces
-            if piece.is_cycle
-        )
+        cycles = (term for term in candidate.design.terms if term.pieces[0].is_cycle)
+        return all(self._study.axes[t.pieces[0].columns[0]].shows(t.period) for t in cycles)
 
     def _is_allowed(self, design: Design) -> bool:
         study = self._study
@@ -102,9 +96,9 @@ class Growth:
     def finalists(self) -> list[Candidate]:
         """No structure, the leader, and its nearest rivals that are no more elaborate."""
         ranked = self._ranked
-        most, best = self._cost(ranked[0]), {}
+        best: dict[object, Candidate] = {}
         for each in ranked:
-            if self._cost(each) <= most:
+            if self._cost(each) <= self._cost(ranked[0]):
                 best.setdefault(each.design.form, each)
         plain = best.pop(())
         return [plain, *list(best.values())[:_FINALISTS]]

@@ -27,7 +27,7 @@ from gpevidence.kernels import (
 Move = list[Design]
 
 _BY_SMOOTHNESS: list[type[Formula]] = [Matern12, Matern32, Matern52, RBF]
-_MOST_PIECES = 3
+_MOST_PIECES, _FEWEST_TURNS = 3, 4.5
 # A size that grows in a line starts from nothing this share of the extent before the data.
 _LEAD = 0.3
 # A column whose lengthscale is this many times its extent may be of no use.
@@ -48,6 +48,7 @@ class Moves:
             for changed in (*self._products(term), *self._swaps(term)):
                 yield [parent.replaced(place, each) for each in changed]
             yield [parent.replaced(place)]
+            yield from ([parent.replaced(place, *two)] for two in self._unwound(term))
         yield from self._merges()
 
     def _line(self, column: int) -> Piece:
@@ -143,6 +144,19 @@ class Moves:
                 if axis.shows(factor * period):
                     detail = first.values["lengthscale"] / factor
                     yield [term.replaced(0, first.at(period=factor * period, lengthscale=detail))]
+
+    def _unwound(self, term: Term) -> Iterator[tuple[Term, Term]]:
+        """A cycle without a fast one that it has taken for its own detail, as a week may a day."""
+        first = term.pieces[0]
+        if first.kind is not Periodic:
+            return
+        known = [piece.values["period"] for piece in self._parent.pieces if piece.is_cycle]
+        for period in self._study.periods(first.columns[0])[:2]:
+            turns = first.values["period"] / period
+            is_new = not np.isclose(known, period, rtol=0.01, atol=0).any()
+            if is_new and turns > _FEWEST_TURNS and abs(turns - round(turns)) < 0.05:
+                slow = term.replaced(0, first.at(lengthscale=3 * first.values["lengthscale"]))
+                yield slow, Term((first.at(period=period, lengthscale=1.5),), term.size)
 
     def _for_smooth(self, piece: Piece) -> Iterator[Piece]:
         rank, scales = _BY_SMOOTHNESS.index(piece.kind), np.ravel(piece.values["lengthscale"])

@@ -87,7 +87,7 @@ def search(
     tried = sorted(growth.tried, key=lambda each: each.log_evidence)
     return KernelSearch(
         best,
-        describe(study, design, best, shapes),
+        describe(study, design, best, shapes, hurried),
         design.components(best.model),
         comparison,
         {each.design.name(study.table, scales=True): each.log_evidence for each in tried},

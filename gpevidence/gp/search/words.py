@@ -10,6 +10,7 @@ from gpevidence.gp.search.design import NO_STRUCTURE, Design, Piece, Term
 from gpevidence.gp.search.study import Study
 from gpevidence.gp.search.units import Units, figure, listed
 from gpevidence.kernels import SHO, Categorical, Constant, Linear, Matern12
+from gpevidence.kernels.survey import standardised
 
 _WINDOWS, _PHASES = 25, 32
 # A curve is a trend if it is this well correlated with its column.
@@ -20,16 +21,28 @@ _CHANGED = 0.1
 _UNFELT = 1e-9
 
 
-def describe(study: Study, design: Design, best: GPFit, shapes: GPFit) -> list[str]:
+def describe(
+    study: Study, design: Design, best: GPFit, shapes: GPFit, hurried: bool = False
+) -> list[str]:
     """`shapes` has the values of `best`, on as many of its rows as are cheap."""
-    each = (_Term(study, shapes, place, design) for place in range(len(design.terms)))
+    X = _typical(shapes._rows.X, best._rows.X)
+    each = (_Term(study, shapes, X, place, design) for place in range(len(design.terms)))
     terms = [term.sentence() for term in each]
     mean = list(_mean(study, best))
     if not terms:
-        terms = [NO_STRUCTURE + " beyond the mean" * bool(mean)]
+        terms = [NO_STRUCTURE + " beyond the mean" * bool(mean) + " found in the time" * hurried]
     sentences = [*mean, *terms, *_noise(study, design, best)]
     warped = best.model._structure.warps is not None
     return [s + ", on the warped scale" * (warped and any(map(str.isdigit, s))) for s in sentences]
+
+
+def _typical(sample: Array, X: Array) -> Array:
+    """Rows of a sample, which is in clumps, that are spread as all the rows are."""
+    if len(sample) == len(X):
+        return X
+    Z = standardised(np.vstack([sample, X[:: 1 + len(X) // len(sample)]]))[0]
+    own, others = Z[: len(sample)], Z[len(sample) :]
+    return sample[(np.vecdot(own, own) - 2 * others @ own.T).argmin(axis=1)]
 
 
 def _mean(study: Study, fit: GPFit) -> Iterator[str]:
@@ -63,8 +76,8 @@ def _direction(x: Array, y: Array) -> int:
 
 
 class _Term:
-    def __init__(self, study: Study, fit: GPFit, place: int, design: Design) -> None:
-        self._study, self._X = study, fit._rows.X
+    def __init__(self, study: Study, fit: GPFit, X: Array, place: int, design: Design) -> None:
+        self._study, self._X = study, X
         self._term: Term = design.terms[place]
         self._predictor = fit._solution.factor.predict(
             fit._targets, place if len(design.terms) > 1 else None
@@ -84,7 +97,8 @@ class _Term:
         if first.kind is Constant:
             return f"a level of {figure(self._values[0], 3)}"
         if first.kind is Categorical:
-            return f"an offset for each {self._names(first.columns)}, {spread}"
+            each = "category in " * (not self._study.table.columns) + self._names(first.columns)
+            return f"an offset for each {each}, {spread}"
         groups = [piece.columns[0] for piece in term.pieces if piece.kind is Categorical]
         numbers = [column for column in term.columns if column not in groups]
         differs = f", which differs by {self._names(groups)}" if groups else ""
@@ -119,16 +133,16 @@ class _Term:
         return f"a {moving} trend{along} of {units.rate(slope, self._study.axes[column].extent)}"
 
     def _cycle(self, first: Piece, along: str, varies: bool) -> str:
-        column, period = first.columns[0], float(first.values["period"])
+        column, period = first.columns[0], self._term.period
         axis, units = self._study.axes[column], Units(self._study.table, column)
+        if period == np.inf:  # the last fit, which has no priors, took it that far
+            return f"irregular variation{along} of standard deviation {figure(self._values.std())}"
         text = f"a cycle of {units.length(period, 3)}{along}"
         # Amplitudes are forgotten over Q/π turns.
         loose = first.kind is SHO and first.values["quality"] * period / np.pi < axis.extent
-        drift = next((p for p in self._term.pieces if p.is_smooth and column in p.columns), None)
         remarks = ["irregular in size and timing"] * bool(loose)
-        if drift:
-            scale = units.length(float(drift.values["lengthscale"]))
-            remarks.append(f"with a shape that drifts on a scale of {scale}")
+        if (drift := self._term.drift) < np.inf:
+            remarks.append(f"with a shape that drifts on a scale of {units.length(drift)}")
         if varies:
             return ", ".join([text, *remarks])
         starts, sizes, levels = self._turns(column, period)
@@ -143,6 +157,8 @@ class _Term:
         # A periodic kernel has a level of its own, which its other factors move too.
         if np.ptp(levels) > 0.5 * sizes.mean() and (way := _direction(starts, levels)):
             remarks.append(f"about a {'rising' if way > 0 else 'falling'} trend")
+        elif not self._study.has_level and abs(levels.mean()) > sizes.mean():
+            remarks.append(f"about a level of {figure(levels.mean(), 3)}")
         return ", ".join([text, size, *remarks])
 
     def _turns(self, column: int, period: float) -> tuple[Array, Array, Array]:
