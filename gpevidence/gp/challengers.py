@@ -87,13 +87,12 @@ class Challengers:
         """If the kernel explains next to nothing, from small and smooth functions."""
         structure, layout = self._structure, self._layout
         variances = [slot.where for slot in structure.kernel_at.scaling or []]
-        noise = structure.noise.entries
-        if not (variances and layout.free[noise].all()):
+        if not variances:
             return
 
         def faded(share: float, shrink: float) -> Array:
             values = best.copy()
-            values[noise] += structure.kernel_at(best).diagonal(self._rows.X[:1])
+            values[structure.noise.entries] += structure.kernel_at(best).diagonal(self._rows.X[:1])
             for own in variances:
                 values[own] = share * layout.start[own]
             for own in self._lengthscales:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.checks.memory import memory_limit
-from gpevidence.kernels import Kernel
+from gpevidence.kernels import Kernel, Sum
 from gpevidence.solvers.base import Prepared, Solver
 from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.inducing import Inducing
@@ -25,7 +25,8 @@ _MOST_INDUCING_WORK, _FEWEST_POINTS, _MOST_POINTS = 4e11, 200, 1000
 _SMALL_PENALTY = 10.0
 # What points miss also biases the values toward missing more, and so it counts several times.
 _PENALTY_WEIGHT = 4
-# In nats a row. If the nearest rows leave this much of the function, so would any points.
+# In nats a row. If the nearest rows leave this much of the function, so would any points. Not
+# so for a sum, each of whose terms may have other rows nearest.
 _HOPELESS = 0.15
 _ROWS_SAMPLED, _ROWS_PREDICTED = 1000, 48
 
@@ -73,7 +74,7 @@ class _Choice(Neighbours):
         n, noise = len(self.X), self._even_noise(kernel, level)
         sample = neighbours.sampled(_ROWS_SAMPLED).factor(kernel, noise)
         loss = 0.5 * (sample.logdet - n * np.log(noise[0]))
-        if loss > _HOPELESS * n:
+        if loss > _HOPELESS * n and not any(isinstance(node, Sum) for node in kernel.walk()):
             return neighbours
         candidates, lonely = self._candidates
         Z = greedy_points(

@@ -24,7 +24,8 @@ class Space:
     """Maps from inputs to coordinates in which the kernel falls with Euclidean distance."""
 
     def __init__(self, X: Array) -> None:
-        self._origin, self._spread = X[0], standardised(X)[1]
+        self._X, self._origin, self._spread = X, X[0], standardised(X)[1]
+        self._levels: dict[int, Array] = {}
         self._sample = X[:: -(-len(X) // _SAMPLE)]
 
     def rounded(self, kernel: Kernel) -> Kernel:
@@ -74,7 +75,8 @@ class Space:
             elif isinstance(node, Stationary):
                 weights[columns] += share / np.square(node.lengthscale)
             elif isinstance(node, Categorical):
-                weights[columns] -= 2 * share * np.log(node.similarity)
+                kept = np.broadcast_to(1 - share * (1 - node.similarity), len(columns))
+                mapped += [self._corners(X, *each) for each in zip(columns, kept, strict=True)]
             else:
                 weights[columns] += share / self._spread[columns] ** 2
         felt = weights * self._spread**2
@@ -82,6 +84,15 @@ class Space:
         columns = np.flatnonzero((felt >= least) & (felt.any() or not mapped))
         plain = (X[:, columns] - self._origin[columns]) * np.sqrt(weights[columns])
         return np.ascontiguousarray(np.hstack([plain, *mapped]).clip(-1e100, 1e100))
+
+    def _corners(self, X: Array, column: int, correlation: float) -> Array:
+        """Categories at the corners of a cube, where all are about as far from one another."""
+        if column not in self._levels:
+            self._levels[column] = np.unique(self._X[:, column])
+        codes = self._levels[column].searchsorted(X[:, [column]])
+        bits = max((len(self._levels[column]) - 1).bit_length(), 1)
+        edge = np.sqrt(-4 * np.log(max(correlation, 1e-12)) / (bits + 1))
+        return edge * (codes >> np.arange(bits) & 1)
 
     def size(self, kernel: Kernel) -> float:
         return float(kernel.diagonal(self._sample).mean()) or 1.0

@@ -50,6 +50,24 @@ def test_categories_that_are_much_alike_are_still_told_apart(solver):
     assert ours.log_likelihood == pytest.approx(exact.log_likelihood, abs=50)
 
 
+def test_neighbours_come_from_any_of_many_like_categories():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((800, 2)), rng.integers(200, size=800) - 3.5]
+    kernel = k.Matern32(0.2, 1.0, columns=[0, 1]) * k.Categorical(0.8, columns=2)
+    y = np.linalg.cholesky(kernel(X) + 0.01 * np.eye(800)) @ rng.normal(size=800)
+    exact, ours = pair(X, y, kernel, "vecchia", noise=0.01)
+    assert ours.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.1 * 800)
+
+
+def test_a_sum_of_terms_on_different_columns_is_not_left_to_neighbours():
+    rng = np.random.default_rng(0)
+    X = rng.random((1000, 4))
+    y = np.sin(15 * X).sum(axis=1) + 0.1 * rng.normal(size=1000)
+    kernel = sum(k.RBF(0.1, 1.0, columns=column) for column in range(4))
+    exact, ours = pair(X, y, kernel, "auto", noise=0.01)
+    assert ours.log_likelihood == pytest.approx(exact.log_likelihood, abs=10)
+
+
 def test_points_reach_the_few_rows_outside_a_town():
     rng = np.random.default_rng(0)
     X = np.r_[rng.normal(0.5, 0.01, (20_000, 2)), rng.random((40, 2))]
