@@ -116,6 +116,8 @@ def fits():
     yield "vecchia", GP(many, heights, solver=Vecchia(5)).fit()
     wavy = k.Periodic(0.7, columns=0) * k.RBF(2.0) + k.Matern32(0.3, 0.2, metric="rotated")
     yield "metric", GP(many, heights, wavy, solver=Vecchia(4, 10)).condition()
+    groups = pd.DataFrame({"x": many[:, 0], "group": list("abcde") * 40})
+    yield "groups", GP(groups, heights, solver=Vecchia(4, 10)).condition()
     every = k.ChangePoint(k.Matern12(), k.Matern(0.8) * k.Polynomial(), columns=0) + k.White()
     every += k.Periodic() + k.SpectralMixture(columns=0) + k.SHO(columns=1) + k.Brownian(columns=0)
     every += k.RationalQuadratic(metric="rotated") + k.Spherical(metric="lonlat") + k.Constant()
@@ -141,6 +143,7 @@ def answers(name, fit):
         prediction = fit.forecast(3)
     else:
         inputs = {"frame": frame(3, 2)[0], "labels": labelled(3), "ode": [0.5, 5.0]}
+        inputs["groups"] = pd.DataFrame({"x": POINTS[:, 0], "group": ["a", "d", "new"]})
         prediction = fit.predict(inputs.get(name, POINTS))
     found = {"mean": prediction.mean, "std": prediction.std, "likelihood": fit.log_likelihood}
     found["interval"] = prediction.interval(0.999)  # which reaches a warp's tails
