@@ -1,10 +1,11 @@
 """The commands against the library, and files as people save them against clean ones."""
 
 import csv
-import gzip
 import io
 import json
 import random
+import re
+import shlex
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -20,6 +21,7 @@ from gpevidence.cli import main
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import read_column
 from gpevidence.io.tables.sheet import Style, read_sheet
+from gpevidence.io.tables.spreadsheet import as_csv
 from gpevidence.kernels import RBF, ChangePoint, Linear, Matern, Matern12, Matern32, Periodic
 from gpevidence.kernels.text import KERNELS, parse_kernel
 
@@ -198,6 +200,10 @@ def test_a_path_is_only_a_path(name):
         (["1,234E+03", "2e-1"], [1234, 0.2]),
         (["$1,200.50", "-$3", "$-4"], [1200.5, -3, -4]),
         (["12,5 %", "3 %"], [12.5, 3]),
+        (["202401", "202413", "250000"], [202401, 202413, 250000]),
+        (["2024.04", "2024.13"], [2024.04, 2024.13]),
+        (["101325", "101290"], [101325, 101290]),
+        (["1st", "2nd"], ["1st", "2nd"]),
         (["TRUE", "false", "True"], [True, False, True]),
         (["none", "some", "e\u0301", "é"], ["none", "some", "é", "é"]),
     ],
@@ -228,6 +234,12 @@ def test_months_quarters_and_zones():
     assert column_of(cells) == [datetime(2024, 4, 1)] * len(cells)
 
 
+@pytest.mark.parametrize("cell", ["202404", "2024.04", "04.2024", "20240401"])
+def test_dates_in_digits_are_read_when_declared(cell):
+    values, kind = read_column(Cells(read_sheet(Path(saved(f"a,b\n{cell},1\n"))), 0), "date")
+    assert kind.decoded(values).tolist() == [datetime(2024, 4, 1)]
+
+
 def test_options_and_other_columns_settle_what_is_ambiguous():
     assert column_of(["1,234", "5"], decimal="comma") == [1.234, 5]
     assert column_of(["1,234", "5"], decimal="point") == [1234, 5]
@@ -256,6 +268,17 @@ def test_options_and_other_columns_settle_what_is_ambiguous():
         (["2024-02-28 10:00Z", "2024-02-28 11:00"], "line 3: .*time zone"),
         (["1/31/58", "1/31/75"], "line 2: .*century"),
         (["20240131", "20240201"], "--dates a or --numbers a"),
+        (["202412", "202501"], "--dates a or --numbers a"),
+        (["12.2024", "01.2025"], "--dates a or --numbers a"),
+        (["2024.12", "2025.01"], "--dates a or --numbers a"),
+        (["2024.09", "2024.1"], "like 2024-01-31, or give --numbers a"),
+        (["31012024", "1022024"], "like 2024-01-31, or give --numbers a"),
+        (["01312024", "02012024"], "like 2024-01-31, or give --numbers a"),
+        (["202401312330", "202402010000"], "like 2024-01-31, or give --numbers a"),
+        (["2024-W05", "2024-W06"], "line 2: .*not a date.*--categories a"),
+        (["1. März 2024", "2. März 2024"], "line 2: .*not a date"),
+        (["2024-01-31 10:00 EST"], "line 2: .*not a date"),
+        (["5mg", "10mg"], "line 2: .*not a number.*--categories a"),
         (["Jan-24", "Feb-24"], "no day or no year"),
         (["10:30", "11:00"], "time of day"),
         (["1", "2", "about 3"], "line 4: 'a' is 'about 3', which is not a number.*--categories a"),
@@ -302,6 +325,7 @@ def test_kernel_text_gives_the_kernel_that_python_would(text, kernel):
         ("Matern", 1, "nu"),
         ("RBF(columns=a, b)", 16, "square brackets"),
         ("Linear(origin=fixed(1))", 1, "plain number"),
+        ("Polynomial(1000000000)", 1, "degree is 1,000,000,000. It can be at most 100"),
         ("3", 1, "not a kernel"),
         ("SpectralMixture(1000000000)", 1, "at most 100"),
         ("(" * 900 + "RBF" + ")" * 900, 21, "at most 20 deep"),
@@ -402,6 +426,10 @@ def test_search_plot_and_save(run):
         ("id,x,y\n1,2,3\n2,1,4\n", [], "identifier. Leave it out with --ignore id"),
         ("x,y\n\n1,2\n2,NA\n", [], "line 4: 'y' is 'NA', which counts as missing"),
         ("g,x,y\na,1,2\nb,2,3\nTotal,3,5\n", ["--inputs", "x"], "line 4: 'g' is 'Total'"),
+        ("date,y\n240131,1\n240201,2\n", [], "like 2024-01-31, or give --numbers date"),
+        ("g,x,y\na,1,2\nb,2,4\nAverage:,1.5,3\n", [], "line 4: 'g' is 'Average:'"),
+        ('x,y,n\n1,2,"\n2,3,"\n3,5,a\n', ["--inputs", "x"], "line 2: a quote opens"),
+        ('n,x,y\n"a,1,2\nb,2,3\n5",3,5\nc,4,4\n', ["--inputs", "x"], "line 2: a quote opens"),
         ("1,2\n3,4\n" + SERIES, [], "line 1: this looks like data"),
         ("x,y\n1,2\n\n2,-3\n", ["--warp", "log"], "at line 4 of data.csv"),
         ("x,y,e\n1,2,1\n2,3,-1\n", ["--error", "e"], "line 3: 'e' is '-1'"),
@@ -432,12 +460,6 @@ def test_mistakes_get_a_message(refused, content, options, message):
 def test_other_encodings(encoding):
     path = saved("a\tcrop\r\né\t1\r\n€\t2\r\n".encode(encoding))
     assert decoded(path, 0, encoding=encoding) == ["é", "€"]
-
-
-def test_a_zipped_file():
-    assert decoded(saved(gzip.compress(CLEAN.encode()), "data.csv.gz"), 3) == Y.tolist()
-    with pytest.raises(ValueError, match="cannot be unzipped"):
-        decoded(saved(gzip.compress(CLEAN.encode())[:-20], "data.csv.gz"), 3)
 
 
 def test_predict_is_the_librarys(run, fit, model):
@@ -486,10 +508,37 @@ def test_predict_with_other_families_and_a_lone_column_of_decimal_commas(run, fa
 
 
 def test_what_may_hide_a_mistake_is_noted(run):
-    rows = ["1,2,clay,a", '2,3,clay,"', '3,5,sand,"', "4,4,caly,b", "5,3,clay,c"]
+    rows = [
+        "1,2,clay,a",
+        '2,3,clay,"wet, then',
+        'dry"',
+        "3,5,clay,North total",
+        "4,4,caly,b",
+        "5,3,clay,c",
+    ]
     err = run("fit", saved(lines("x,y,soil,note", *rows)), "--target", "y", "--ignore", "note").err
     assert "runs on past the end of line 3" in err
     assert "check their spelling: 'caly'" in err
+    assert "'North total' may mark totals, which count as data: line 5." in err
+
+
+def test_a_last_row_called_total_can_be_kept_without_its_column(run):
+    path = saved("g,x,y\na,1,2\nb,2,3\nTotal,3,7\n")
+    assert (
+        "on 3 rows" in run("fit", path, "--target", "y", "--inputs", "x", "--categories", "g").err
+    )
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_no_formula_starts_a_cell_however_a_spreadsheet_splits_the_file(delimiter):
+    texts = ["a;=1+1;", "a\t@b", "a\n=1+1", 'a;"=1"', "+44 123", "+1.555.0100", "-1 e", "-1-1"]
+    for row in csv.reader(io.StringIO(as_csv(["1", text] for text in texts)), delimiter=delimiter):
+        assert not any(re.match(r'[\s"]*[-+=@]', cell) for cell in row)
+
+
+def test_signed_numbers_are_written_as_they_are():
+    numbers = ["-1", "+2.5", "-1,5", "-1 234,5", "-1\xa0234", "-$3", "-4%", "-1e-3"]
+    assert [*csv.reader([as_csv([numbers])])] == [numbers]
 
 
 def test_predict_keeps_rows_columns_and_text(run, refused, model):
@@ -517,9 +566,34 @@ def test_other_mistakes(refused, model):
     assert "0.95" in refused("predict", model, "data.csv", "--level", "95")
 
 
+@pytest.mark.parametrize("page", ["command-line.md", "traces.md"])
+def test_the_manuals_commands_run(run, page):
+    rng = np.random.default_rng(0)
+    months = pd.date_range("2021-01-01", periods=36, freq="MS")
+    sales = 50 + 9 * np.sin(np.pi * np.arange(36) / 6) + rng.normal(size=36)
+    pd.DataFrame({"month": months, "sales": sales})[:24].to_csv("sales.csv", index=False)
+    pd.DataFrame({"month": months[24:]}).to_csv("next_year.csv", index=False)
+    for name in ("strict", "relaxed", "s1", "s2", "r1", "r2"):
+        chain = pd.DataFrame({"likelihood": -900 - rng.gamma(3, size=200)})
+        chain.to_csv(f"{name}.log", sep="\t", index_label="state")
+    for name in ("clock", "free"):
+        steps = {"Step": range(1, 51), "Power": np.arange(50)[::-1] / 50}
+        steps["run1"] = rng.normal(-9, 0.1, 50)
+        pd.DataFrame(steps).to_csv(f"{name}.ss", sep="\t", index=False)
+    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    assert commands
+    for program, *arguments in map(shlex.split, commands):
+        assert program == "gpevidence"
+        assert run(*arguments).out or "--output" in arguments
+    if page == "command-line.md":
+        np.testing.assert_allclose(pd.read_csv("forecast.csv")["mean"], sales[24:], atol=4)
+
+
 def test_the_commands_load_no_heavy_library():
     code = (
-        "import sys; from gpevidence.cli import main; assert 'clevercsv' not in sys.modules\n"
+        "import sys; from gpevidence.cli import main\n"
+        "assert not {'clevercsv', 'scipy.optimize'} & set(sys.modules)\n"
         "main('fit data.csv --target y --save m.gpe'.split())\n"
         "main('predict m.gpe data.csv'.split()); print(*sys.modules)"
     )

@@ -16,7 +16,7 @@ from gpevidence.checks.arrays import (
 _DAY = np.timedelta64(86400, "s")
 _NUMBER = re.compile(r"\s*[-+<>$€£]?\s*(\d[\d,.]*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
 _DATE = re.compile(r"\s*(\d{4}-\d\d|\d\d?[/.-]\d\d?[/.-]\d{2,4}).*")
-_FEWEST_ROWS_OF_IDENTIFIER, _IDENTIFYING = 8, 0.8
+FEWEST_ROWS_OF_IDENTIFIER, IDENTIFYING_SHARE = 8, 0.8
 
 
 class Column(NamedTuple):
@@ -117,7 +117,7 @@ def _refuse_false_categories(present: list[Any], levels: set[Any], name: str) ->
         if 2 * sum(value in alike for value in present) > len(present):
             odd = next((f", but for {value!r}" for value in present if value not in alike), "")
             raise ValueError(f"{name} is text that reads as {what}{odd}. Convert it. {way_out}")
-    if len(present) >= _FEWEST_ROWS_OF_IDENTIFIER and len(levels) > _IDENTIFYING * len(present):
+    if len(present) >= FEWEST_ROWS_OF_IDENTIFIER and len(levels) > IDENTIFYING_SHARE * len(present):
         raise ValueError(
             f"{name} has {len(levels):,} different values in {len(present):,} rows, like an "
             f"identifier. Leave it out. {way_out}"

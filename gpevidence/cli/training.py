@@ -14,20 +14,20 @@ from gpevidence.cli import reading
 from gpevidence.cli.reading import number
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import Kind, read_column
-from gpevidence.io.tables.sheet import Sheet, listed, loosely, quoted
+from gpevidence.io.tables.sheet import Sheet, lines_called, listed, quoted
 from gpevidence.io.tables.values import read_numbers
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.text import KERNELS, parse_kernel
 from gpevidence.model.table import counted
 from gpevidence.solvers import SOLVERS
-from gpevidence.warps.chain import _NAMED as WARPS
+from gpevidence.warps.chain import WARPS
 
 KERNEL_HELP = (
     "A kernel is sums and products of these, in any case, with brackets and optional arguments, "
     f'as in "RBF(columns=age) + Periodic(period=fixed(1 year)) * RBF": {", ".join(KERNELS)}.'
 )
 _KINDS: dict[str, Kind] = {"numbers": "number", "dates": "date", "categories": "category"}
-_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale")
+_TOTAL = re.compile(r"(?i)(.* |sub-?)?tota(ls?|al|le):?|total .*|(sum|summe|gesamt|average|mean):?")
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?id|index|row\W?(names?|num(ber)?)?|unnamed: 0|#|no\.)|.*[a-z]I[dD]"
 )
@@ -150,13 +150,19 @@ def _declared_kinds(sheet: Sheet, options: argparse.Namespace) -> dict[int, Kind
 
 
 def _refuse_totals(sheet: Sheet, kinds: dict[int, Kind]) -> None:
-    """The label of such a row may be in a column that is not read, or would pass for a category."""
+    """The label of such a row may be in a column that is not read, or would pass for a category.
+
+    Only a lone one in the last row is plain enough to refuse. The others are noted.
+    """
     for column, texts in enumerate(sheet.columns):
-        is_label = loosely(texts[-1]).rstrip(":") in _TOTALS and texts.count(texts[-1]) == 1
-        if is_label and column not in kinds:
-            option = Cells(sheet, column).option("categories")
-            problem = f"so this looks like a row of totals. Remove it, or give {option}."
-            raise sheet.refusal(column, -1, problem)
+        if column in kinds or not (labels := set(filter(_TOTAL.fullmatch, set(texts)))):
+            continue
+        cells, rows = Cells(sheet, column), [n for n, text in enumerate(texts) if text in labels]
+        if rows == [len(texts) - 1]:
+            way_out = f"Remove it, or give {cells.option('categories')}."
+            raise sheet.refusal(column, -1, f"so this looks like a row of totals. {way_out}")
+        lines = lines_called([sheet.lines[row] for row in rows])
+        cells.note(f"{quoted(texts[rows[0]])} may mark totals, which count as data: {lines}.")
 
 
 def _inputs(
@@ -181,8 +187,7 @@ def _inputs(
             "name one with --inputs."
         )
     for column in kinds.keys() - chosen:
-        name = quoted(sheet.names[column])
-        raise ValueError(f"{name} is given a kind, but is not an input. Add it to --inputs.")
+        sheet.notes.append(f"{quoted(sheet.names[column])} is given a kind, but is not an input.")
     return [sheet.find(sheet.names[column], "--inputs") for column in chosen]  # refuses duplicates
 
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from gpevidence.checks import Array
 from gpevidence.inference.estimate import effective_length
@@ -44,6 +43,8 @@ def find_drift(log_likelihoods: Array) -> Drift:
 
 def _trend(series: Array) -> tuple[Array, float, float]:
     """The curve, its spread in standard errors of the noise about it, and the limit for that."""
+    from scipy.optimize import isotonic_regression
+
     trend = max((isotonic_regression(series, increasing=up).x for up in (True, False)), key=np.var)
     residuals = series - trend
     # The curve can pass through every point of a short chain. Its steps then stand for the noise.

@@ -12,7 +12,9 @@ from gpevidence.kernels.block import Block, Pairs, Partial, each_column, on_colu
 from gpevidence.kernels.distance import Products
 from gpevidence.kernels.markov import Steps, Term
 from gpevidence.kernels.survey import Survey
-from gpevidence.parameters import Guide, Value, checked_value
+from gpevidence.parameters import Guide, Parameter, Value, checked_value
+
+_HIGHEST_DEGREE = 100
 
 
 class Constant(Formula):
@@ -51,6 +53,8 @@ class _Anchored(Formula):
         self, variance: Value = None, *, origin: ArrayLike | None = None, **options: Any
     ) -> None:
         super().__init__(variance, **options)
+        if isinstance(origin, Parameter) or hasattr(origin, "logpdf"):
+            raise TypeError("origin is never fitted. Give a plain number, or one for each column.")
         self.origin = checked_value(origin, "origin", positive=False)
 
     @property
@@ -111,6 +115,11 @@ class Polynomial(_Anchored):
     ) -> None:
         super().__init__(variance, lengthscale=lengthscale, **options)
         self.degree = as_count(degree, "degree")
+        if self.degree > _HIGHEST_DEGREE:
+            raise ValueError(
+                f"degree is {degree:,}. It can be at most {_HIGHEST_DEGREE}. For any smooth "
+                "function, use RBF."
+            )
 
     def unscaled(self, pairs: Pairs) -> Block:
         lengthscale = each_column(self.lengthscale, pairs)

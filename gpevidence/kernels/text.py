@@ -19,7 +19,7 @@ from gpevidence import kernels
 from gpevidence.kernels.base import Kernel
 from gpevidence.parameters import Parameter
 
-LONGEST, DEEPEST, LARGEST_COUNT = 2000, 20, 100
+LONGEST, DEEPEST, MOST_COMPONENTS = 2000, 20, 100
 
 KERNELS: dict[str, type[Kernel]] = {
     name: kind
@@ -150,11 +150,8 @@ class _Parser:
         values, named = self._arguments()
         with self._blaming(token):
             result = call(*values, **named)
-        for count in ("components", "degree"):
-            if getattr(result, count, 0) > LARGEST_COUNT:
-                raise self._mistake(token, f"Its {count} can be at most {LARGEST_COUNT}.")
-        if isinstance(named.get("origin"), Parameter):
-            raise self._mistake(token, "Its origin is never fitted. Give a plain number.")
+        if getattr(result, "components", 0) > MOST_COMPONENTS:
+            raise self._mistake(token, f"Its components can be at most {MOST_COMPONENTS}.")
         return result
 
     def _number(self) -> float | timedelta:

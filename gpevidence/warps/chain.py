@@ -16,7 +16,7 @@ from gpevidence.parameters import Layout, Request, numbered
 from gpevidence.warps.formulas import BoxCox, Image, Log, Logit, SinhArcsinh, Tanh, Warp, YeoJohnson
 
 WarpOption = str | Warp | Sequence[str | Warp] | None
-_NAMED: dict[str, type[Warp]] = {
+WARPS: dict[str, type[Warp]] = {
     "log": Log,
     "boxcox": BoxCox,
     "yeojohnson": YeoJohnson,
@@ -220,4 +220,4 @@ def _as_warp(option: Any) -> Warp:
         return option
     if isinstance(option, type) and issubclass(option, Warp):
         raise TypeError(f"warp is the class {option.__name__}. Write {option.__name__}().")
-    return _NAMED[as_choice(option, "warp", tuple(_NAMED))]()
+    return WARPS[as_choice(option, "warp", tuple(WARPS))]()

@@ -34,6 +34,8 @@ _SPELLINGS = [
     for pattern, orders in (
         (r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?|[a-z]{3,9})(?P=s)(?P<d>\d\d?)", ORDERS),
         (r"(?P<y>(19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)", ORDERS),
+        (r"(?P<y>(19|20)\d\d)\.?(?P<m>\d\d)", ORDERS),
+        (r"(?P<m>\d\d)\.(?P<y>(19|20)\d\d)", ORDERS),
         (r"(?P<y>\d{4})[-/ ]?(q(?P<q>[1-4])|m(?P<m>\d\d?))", ORDERS),
         (r"(?P<y>\d{4})[-/ ](?P<m>\d\d?|[a-z]{3,9})", ORDERS),
         (r"(q(?P<q>[1-4])|(?P<m>\d\d?|[a-z]{3,9})\.?,?)[-/ ](?P<y>\d{4})", ORDERS),
@@ -48,6 +50,19 @@ _SPELLINGS = [
 HALF_A_DATE = re.compile(
     r"(\d\d?[-/ ])({0})|({0})([-/ ]\d\d?)".format("|".join(_MONTH_OF)), re.IGNORECASE
 )
+_Y, _M, _D = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+# Dates that pass for numbers. A spreadsheet drops the zero at either end of some.
+IN_DIGITS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_Y}{_M}({_D}(([01]\d|2[0-3])([0-5]\d){{0,2}})?)?",
+        rf"{_Y}\.({_M}|1)",
+        rf"({_M}|[1-9])\.{_Y}",
+        rf"({_D}|[1-9]){_M}{_Y}|({_M}|[1-9]){_D}{_Y}",
+    )
+]
+# Many a plain number looks like these, such as an air pressure of 101325.
+IN_SIX_DIGITS = re.compile(rf"\d\d{_M}{_D}|({_D}|[1-9]){_M}\d\d|({_M}|[1-9]){_D}\d\d")
 
 
 class Date(NamedTuple):

@@ -1,10 +1,8 @@
 """A text file split into cells. Every line is in the result, with as many cells as it has."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -54,20 +52,16 @@ def read_grid(
 
 
 def _text(path: Path, encoding: str) -> str:
-    data = path.read_bytes()
     way_out = (
         "Save it as CSV in UTF-8, or give its --encoding: Excel writes cp1252 in Western Europe "
         "and the Americas, and utf-16 as Unicode Text."
     )
     try:
-        data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
-        text = data.decode(encoding).removeprefix("\ufeff")
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"{path} cannot be unzipped: {error}.") from None
+        text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
     except LookupError:
         raise ValueError(f"--encoding is {encoding!r}. Give one such as cp1252.") from None
     except UnicodeDecodeError as error:
-        line = len(data[: error.end].splitlines())
+        line = len(error.object[: error.end].splitlines())
         raise ValueError(f"{path}, line {line}: this is not {encoding} text. {way_out}") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1

@@ -10,7 +10,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.checks.columns import Column, column_of
 from gpevidence.io.tables.cells import Cells
-from gpevidence.io.tables.dates import HALF_A_DATE, TIME_OF_DAY, as_date
+from gpevidence.io.tables.dates import HALF_A_DATE, IN_DIGITS, IN_SIX_DIGITS, TIME_OF_DAY, as_date
 from gpevidence.io.tables.numbers import as_number
 from gpevidence.io.tables.sheet import quoted
 from gpevidence.io.tables.values import (
@@ -24,7 +24,12 @@ Kind = Literal["number", "date", "category"]
 
 # Such as <0.1, 3+ and 2.5kg, which are better refused than taken for categories.
 _NEARLY_A_NUMBER = re.compile(r"[<>≤≥~≈]?=? ?[-+]?[0-9][0-9.,]*[+*]?|[-+]?[0-9]+[.,][0-9]+\D*")
-_NAME_OF_DATES = re.compile("date|day|datum", re.IGNORECASE)
+# The same for dates with a named zone, a week's number or a month in another language.
+_NEARLY_A_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}-?W\d).*|\d\d?\.?[- ]\D{3,16}\d{4}"
+)
+_WHOLE_WITH_UNIT = re.compile(r"[0-9]+([^\W\d_]{1,3})")
+_NAME_OF_DATES = re.compile("date|day|datum|month", re.IGNORECASE)
 
 
 def kind_of(cells: Cells) -> Kind:
@@ -44,20 +49,32 @@ def kind_of(cells: Cells) -> Kind:
         if mostly(pattern.fullmatch):
             cell = next(filter(pattern.fullmatch, counts))
             raise cells.refusal(cell, f"{problem}, or give {cells.option('categories')}.")
-    if mostly(lambda cell: not as_number(cell) and as_date(cell)):
+    if mostly(
+        lambda cell: not as_number(cell) and (as_date(cell) or _NEARLY_A_DATE.fullmatch(cell))
+    ):
         return "date"
-    if mostly(_is_date_in_digits) and _NAME_OF_DATES.search(cells.name):
+    named = _NAME_OF_DATES.search(cells.name)
+    if named and mostly(lambda cell: len(cell) == len("20240131") and _is_date(cell)):
         return "date"
-    if all(map(_is_date_in_digits, counts)):
-        way_out = f"Give {cells.option('dates')} or {cells.option('numbers')}."
-        raise cells.refusal(next(iter(counts)), f"which could be a date or a number. {way_out}")
+    for pattern in [*IN_DIGITS, IN_SIX_DIGITS] if named else IN_DIGITS:
+        if all(map(pattern.fullmatch, counts)):
+            way_out = (
+                f"Give {cells.option('dates')} or {cells.option('numbers')}."
+                if all(map(_is_date, counts))
+                else f"Write dates like 2024-01-31, or give {cells.option('numbers')}."
+            )
+            cell = next(filter(pattern.fullmatch, counts))
+            raise cells.refusal(cell, f"which could be a date or a number. {way_out}")
+    units = {match and match[1] for match in map(_WHOLE_WITH_UNIT.fullmatch, counts)}
+    if len(units) == 1 and None not in units:  # 5mg and 10mg, but not 1st and 2nd
+        return "number"
     if mostly(lambda cell: as_number(cell) or _NEARLY_A_NUMBER.fullmatch(cell)):
         return "number"
     return "category"
 
 
-def _is_date_in_digits(cell: str) -> bool:
-    return cell.isdigit() and bool((date := as_date(cell)) and date.readings)
+def _is_date(cell: str) -> bool:
+    return bool((date := as_date(cell)) and date.readings)
 
 
 def read_column(cells: Cells, declared: Kind | None = None) -> tuple[Array, Column]:

@@ -127,9 +127,10 @@ def read_sheet(path: Path, expected: Collection[str] = (), style: Style = Style(
         )
     if not body:
         raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
-    # Two stray quotes, such as ditto marks, would hide the rows between them.
-    if long := [row.line for row in body if row.runs_on]:
-        notes.append(f"A value in quotes runs on past the end of {lines_called(long)}.")
+    if long := [row for row in body if row.runs_on]:
+        _refuse_data_in_quotes(path, long, delimiter)
+        starts = lines_called([row.line for row in long])
+        notes.append(f"A value in quotes runs on past the end of {starts}.")
     width = max(column for column, name in enumerate(header.cells, 1) if name)
     _refuse_ragged(path, header, body, width)
     columns = [[row.cells[column] for row in body] for column in range(width)]
@@ -161,15 +162,29 @@ def _row_at(path: Path, rows: Sequence[Row], line: int) -> int:
     raise ValueError(f"--header-line is {line}, but no row of {path} begins there.")
 
 
+def _figures(cells: Sequence[str]) -> list[int]:
+    """Where the numbers and dates are."""
+    return [n for n, cell in enumerate(map(str.strip, cells)) if as_number(cell) or as_date(cell)]
+
+
+def _refuse_data_in_quotes(path: Path, rows: Sequence[Row], delimiter: str) -> None:
+    """Two stray quotes, such as ditto marks or inches, would hide the rows between them."""
+    for line, cells, _ in rows:
+        inner = (text.split(delimiter) for cell in cells for text in cell.split("\n"))
+        if (usual := _figures(cells)) and any(
+            len(own) == len(cells) and _figures(own) == usual for own in inner
+        ):
+            raise ValueError(
+                f"{path}, line {line}: a quote opens here and takes in the rows below it. Remove "
+                "it, or close it where its value ends."
+            )
+
+
 def _refuse_data_above(path: Path, above: Sequence[Row], header: Row, first: Row) -> None:
     """A title may have a year in it, but has no numbers and dates just where the data do."""
-
-    def figures(row: Row) -> list[int]:
-        return [n for n, cell in enumerate(row.cells) if as_number(cell) or as_date(cell)]
-
-    usual = figures(first)
+    usual = _figures(first.cells)
     for row in above:
-        if usual and figures(row) == usual:
+        if usual and _figures(row.cells) == usual:
             raise ValueError(
                 f"{path}, line {row.line}: this looks like data, but the names asked for are on "
                 f"line {header.line}. Move it, or pass over it with --header-line {header.line}."

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.checks.arrays import LARGEST
-from gpevidence.checks.columns import _FEWEST_ROWS_OF_IDENTIFIER, _IDENTIFYING
+from gpevidence.checks.columns import FEWEST_ROWS_OF_IDENTIFIER, IDENTIFYING_SHARE
 from gpevidence.io.tables.cells import MISSING_ANYWHERE, Cells, tidy
 from gpevidence.io.tables.dates import ISO, ORDERS, as_date
 from gpevidence.io.tables.numbers import MARKS, PLAIN, TWO_WAYS, Number, as_number
@@ -113,7 +113,7 @@ def read_categories(cells: Cells, declared: bool) -> Array:
 
 def _refuse_doubtful_categories(cells: Cells, counts: Counter[str]) -> None:
     rows, declare = counts.total(), cells.option("categories")
-    if rows >= _FEWEST_ROWS_OF_IDENTIFIER and len(counts) > _IDENTIFYING * rows:
+    if rows >= FEWEST_ROWS_OF_IDENTIFIER and len(counts) > IDENTIFYING_SHARE * rows:
         raise cells.refusal(
             next(iter(counts)),
             f"one of {len(counts):,} different texts in {rows:,} rows, like an identifier. Leave "
