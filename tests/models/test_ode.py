@@ -386,3 +386,10 @@ def test_a_late_mistake_in_the_function_surfaces():
 def test_bad_input(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         decay_model(**options)
+
+
+def test_a_parameters_name_is_never_compiled_as_code(capsys):
+    name = "k=0), print('ran'), lambda: dict(k"
+    model = ODE([0, 1, 2], [1.0, 0.4, 0.1], lambda t, y, **p: -p[name] * y, {name: 1.0}, {"y": 1.0})
+    assert model.condition().trajectory([1.0])["y"] == pytest.approx(np.exp(-1), rel=1e-4)
+    assert not capsys.readouterr().out

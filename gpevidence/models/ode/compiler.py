@@ -31,6 +31,9 @@ def compiled(rhs: RightHandSide) -> tuple[Any, str]:
     """The C function, or None and the reason. Models that share a function compile it once."""
     if not isinstance(rhs.function, FunctionType):
         return None, f"it is a {type(rhs.function).__name__}, not a plain function"
+    # The names are written into source code, where any other text could run.
+    if odd := [name for name, *_ in rhs.arguments if not name.isidentifier()]:
+        return None, f"{odd[0]!r} is not a name that Python allows"
     try:
         key = rhs.pickled()
     except (TypeError, pickle.PicklingError):
