@@ -5,6 +5,7 @@ finished on the exact likelihood. A solver of linear cost climbs through ever la
 An approximation takes over from such a search on one subsample.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -63,6 +64,9 @@ def plan_search(
     if structure.solver.kind == "exact":
         return _exact_plan(structure, binding, rows, mode, rng)
     plan, plain = approximate_plan(structure, rows, prepared, mode, rng), is_plain(binding)
+    if mode == "warm" and isinstance(prepared, Neighbours) and len(rows.y) > _MOST_ROWS_PILOTED:
+        faded = partial(rivals.revived, structure, binding, longest=1)
+        return _retried(plan, Challengers(structure, binding, rows, prepared), faded)
     if mode != "search":
         return plan
     size = min(_MOST_ROWS_PILOTED * (1 if plain else 2), len(rows.y))
@@ -85,6 +89,20 @@ def plan_search(
     rungs = [plan.rungs[0]._replace(repair=revive), *plan.rungs[1:]]
     rungs[-1] = rungs[-1]._replace(repair=challenge)
     return plan._replace(rungs=[*first, *rungs])
+
+
+def _retried(plan: Plan, challengers: Challengers, revive: Callable[[Array], Array]) -> Plan:
+    """After its descent, columns that have faded are tried again, on a layout that sees them."""
+    waiting, winners = [challengers], []
+
+    def is_stale(best: Array) -> bool:
+        if waiting and ((start := revive(best)) != best).any():
+            winner = waiting.pop().winner(best, [start])
+            winners.extend([winner] * (winner is not best))
+        return bool(winners) or plan.is_stale(best)
+
+    rung = plan.rungs[-1]._replace(repair=lambda values: winners.pop() if winners else values)
+    return plan._replace(rungs=[*plan.rungs[:-1], rung], is_stale=is_stale)
 
 
 def _exact_plan(

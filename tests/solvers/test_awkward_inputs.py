@@ -92,6 +92,14 @@ def test_the_search_finds_detail_that_its_pilot_calls_noise(detail):
     assert GP(X, y + detail(*X.T)).fit().parameters["noise"] < 0.03**2
 
 
+def test_a_warm_start_tries_a_faded_column_again():
+    rng = np.random.default_rng(0)
+    X = rng.random((2000, 2))
+    y = np.sin(3 * X[:, 0]) + 0.5 * np.cos(4 * np.pi * X[:, 1]) + 0.1 * rng.normal(size=2000)
+    fit = GP(X, y).fit({"matern52.lengthscale": [1.0, 1000.0]})
+    assert fit.parameters["noise"] == pytest.approx(0.01, rel=0.1)
+
+
 def test_the_search_finds_a_signal_too_faint_for_its_pilot():
     rng = np.random.default_rng(0)
     X = rng.random((6000, 2))
