@@ -202,6 +202,84 @@ def test_values_follow_their_pieces_and_words_follow_the_posterior(origin, word)
     assert list(map(float, sizes)) == pytest.approx(2 * abs(np.array([0.5, 9.5]) - origin), rel=0.1)
 
 
+def sentence_for(X, y, *pieces, noise=0.01):
+    study, design = Study(X, y, {}), Design((Term(pieces, np.var(y)),), {"noise": noise})
+    model = study.model(design, study.data)
+    fit = model.condition(model._layout.unpack(design.vector(model)))
+    return describe(study, design, fit, fit)[0]
+
+
+def test_a_cycle_is_measured_only_at_phases_that_were_observed():
+    days, week = np.arange(70), Piece(Periodic, (0,), {"period": 7.0, "lengthscale": 1.0})
+    text = sentence_for(days, 2.0 * (days % 7 > 4), week, noise=1e-4)
+    assert text == "a cycle of 7.00 units, 2.0 from trough to peak"
+
+
+def test_a_cycle_that_waxes_and_wanes_is_given_a_range():
+    x, cycle = np.linspace(0, 20, 150), Piece(SHO, (0,), {"period": 1.0, "quality": 30.0})
+    text = sentence_for(x, (2 + np.cos(np.pi * x / 5)) * np.sin(2 * np.pi * x), cycle)
+    sizes = re.search(r"between (\S+) and (\S+) from", text).groups()
+    assert list(map(float, sizes)) == pytest.approx([2, 6], abs=0.4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "scale", "words"),
+    [
+        (lambda x: -2.0 * (x > 24), 3.0, "mostly a step down of 2.0"),
+        (lambda x: x / 30, 30.0, "a rising trend"),
+        (lambda x: np.exp(x / 8), 30.0, "variation on a scale of 30"),
+        (lambda x: normal(60), 0.1, "variation from each value to the next"),
+    ],
+)
+def test_a_curve_is_called_what_it_looks_like(shape, scale, words):
+    x = np.arange(60.0)
+    assert words in sentence_for(x, shape(x), Piece(Matern52, (0,), {"lengthscale": scale}))
+
+
+def test_a_plane_is_not_called_a_joint_effect():
+    X, both = normal((40, 2)), Piece(Matern52, (0, 1), {"lengthscale": np.array([5.0, 5.0])})
+    assert "nearly straight" in sentence_for(X, X @ [1, -2], both)
+    assert "joint effect" in sentence_for(X, X.prod(axis=1), both)
+
+
+def test_slopes_that_differ_by_category_are_found_though_they_cancel():
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame({"dose": rng.uniform(-2, 2, 50), "site": rng.choice(["a", "b"], 50)})
+    result = search(X, X.dose * np.where(X.site == "a", 1, -1) + 0.3 * normal(50))
+    assert re.fullmatch(".* along dose.*differs by site", result.description[0])
+    assert number("noise of standard deviation", result) == pytest.approx(0.3, abs=0.07)
+
+
+def test_a_product_brings_no_curve_to_stand_for_its_lines():
+    X = np.random.default_rng(3).uniform(-0.7, 1.3, (50, 2))
+    result = search(X, X.prod(axis=1) + 0.05 * normal(50))
+    assert sorted(result.comparison.best.split(" + ")) == [
+        "Linear(0)",
+        "Linear(0) * Linear(1)",
+        "Linear(1)",
+    ]
+
+
+def test_no_term_is_made_of_rounding():
+    x = np.linspace(0, 20, 100)
+    assert search(x, np.sin(x)).description == [
+        "a cycle of 6.28 units, 2.0 from trough to peak",
+        "next to no noise",
+    ]
+
+
+def test_the_leader_must_beat_a_simpler_finalist():
+    result = monthly()[2]
+    assert sorted(name.count("+") for name in result.comparison.evidences) == [0, 0, 1, 1]
+
+
+def test_a_long_series_is_described_from_all_its_rows():
+    x = np.linspace(0, 1, 5000)
+    result = search(x, 3 * x + normal(5000), rows=60)
+    slope = np.ptp(result.best.predict_mean([0.0, 1.0]))
+    assert result.description[0] == f"a rising trend of {figure(slope)} per unit"
+
+
 def test_a_damped_cycle_is_quoted_where_its_spectrum_peaks():
     lags, frequencies = np.linspace(0, 80, 4001), np.linspace(0.05, 0.2, 601)
     covariances = SHO(8.0, 1.2, 1.0)(lags[:1], lags)[0]

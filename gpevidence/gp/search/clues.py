@@ -18,7 +18,7 @@ from gpevidence.kernels.survey import standardised
 Clue = TypeVar("Clue")
 
 _MOST_COLUMNS, _MOST_PERIODS, _MOST_LEVELS, _MOST_PAIRED = 3, 3, 50, 12
-_WAVES = 5
+_WAVES, _WAVES_EACH = 5, 3
 # In nats. A clue that is weaker than this is not followed.
 _FAINT_CYCLE, _CLEAR, _SURE = 2.0, 5.0, 10.0
 
@@ -47,13 +47,17 @@ class Clues:
         best, _, rank, _ = np.linalg.lstsq(self._factor.gram(basis), pull, rcond=1e-10)
         return float(np.round(0.5 * (pull @ best - rank), 6))
 
+    def _waves(self, column: int, count: int) -> Array:
+        ranks = np.unique(self.X[:, column], return_inverse=True)[1]
+        return np.cos(np.outer(ranks / (ranks.max() or 1), np.pi * np.arange(1, count + 1)))
+
+    def _members(self, column: int, most: int) -> Array:
+        levels, counts = np.unique(self.X[:, column], return_counts=True)
+        return 1.0 * (self.X[:, [column]] == levels[np.argsort(-counts, kind="stable")[:most]])
+
     @cached_property
     def _curves(self) -> dict[int, float]:
-        def waves(column: int) -> Array:
-            ranks = np.unique(self.X[:, column], return_inverse=True)[1]
-            return np.cos(np.outer(ranks / (ranks.max() or 1), np.pi * np.arange(1, _WAVES + 1)))
-
-        return {column: self._gain(waves(column)) for column in self._study.axes}
+        return {column: self._gain(self._waves(column, _WAVES)) for column in self._study.axes}
 
     @cached_property
     def _products(self) -> dict[tuple[int, int], float]:
@@ -64,12 +68,19 @@ class Clues:
 
     @cached_property
     def _offsets(self) -> dict[int, float]:
-        def members(column: int) -> Array:
-            levels, counts = np.unique(self.X[:, column], return_counts=True)
-            commonest = levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
-            return 1.0 * (self.X[:, [column]] == commonest)
+        return {c: self._gain(self._members(c, _MOST_LEVELS)) for c in self._study.categories}
 
-        return {column: self._gain(members(column)) for column in self._study.categories}
+    @cached_property
+    def _contrasts(self) -> dict[tuple[int, int], float]:
+        """Curves that differ by category, beyond the one that all share."""
+        gains = {}
+        for column in list(self._study.axes)[:_MOST_PAIRED]:
+            waves = self._waves(column, _WAVES_EACH)
+            shared = self._gain(waves)
+            for category in self._study.categories[:_MOST_PAIRED]:
+                own = self._members(category, _MOST_PAIRED)[:, :, None] * waves[:, None]
+                gains[column, category] = self._gain(own.reshape(len(own), -1)) - shared
+        return gains
 
     @cached_property
     def _cycles(self) -> dict[tuple[int, float], float]:
@@ -100,6 +111,10 @@ class Clues:
     def categories(self) -> list[int]:
         return _best(self._offsets, _MOST_COLUMNS)
 
+    def contrasts(self) -> list[tuple[int, int]]:
+        """The column and the category by which its effect most clearly differs, if any does."""
+        return _best(self._contrasts, 1, _CLEAR) if self._study.categories else []
+
     def periods(self) -> list[tuple[int, float]]:
         """Columns and periods, from y and from the residuals, that the design does not have."""
         return _best(self._cycles, _MOST_PERIODS, _FAINT_CYCLE)
@@ -107,6 +122,7 @@ class Clues:
     def are_sure(self) -> bool:
         """Whether any is beyond chance. A period is the best of as many as there are rows."""
         gains = [*self._curves.values(), *self._products.values(), *self._offsets.values()]
+        gains += self._contrasts.values()
         gains += [gain - math.log(len(self.X)) for gain in self._cycles.values()]
         return max(gains, default=0) > _SURE
 

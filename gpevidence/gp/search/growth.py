@@ -12,7 +12,7 @@ from gpevidence.gp.search.design import Design
 from gpevidence.gp.search.moves import Move, Moves
 from gpevidence.gp.search.study import Study
 from gpevidence.inference.progress import Progress
-from gpevidence.kernels import RBF
+from gpevidence.kernels import RBF, Linear
 from gpevidence.numerics.parallel import parallel_map
 
 # Among many candidates one wins by chance, so each base kernel must earn this many nats, and
@@ -46,7 +46,11 @@ class Growth:
             self._expand(parent)
 
     def _cost(self, candidate: Candidate) -> float:
-        pieces = len(candidate.design.pieces)
+        """Lines are free beside their product, which needs them unless its origin is the mean."""
+        straight = [t for t in candidate.design.terms if all(p.kind is Linear for p in t.pieces)]
+        crossed = {column for term in straight if len(term.columns) > 1 for column in term.columns}
+        free = sum(len(term.pieces) == 1 and term.columns[0] in crossed for term in straight)
+        pieces = len(candidate.design.pieces) - free
         return self._price * pieces + _PRICE_OF_STRUCTURE * bool(pieces)
 
     def _score(self, candidate: Candidate) -> float:
@@ -94,11 +98,18 @@ class Growth:
         self.tried += arrived + children
 
     def finalists(self) -> list[Candidate]:
-        """No structure, the leader, and its nearest rivals that are no more elaborate."""
+        """No structure, the leader, and its nearest rivals that are no more elaborate.
+
+        One of them is simpler, in case a part of the leader is only an error of Laplace's estimate.
+        """
         ranked = self._ranked
         best: dict[object, Candidate] = {}
         for each in ranked:
             if self._cost(each) <= self._cost(ranked[0]):
                 best.setdefault(each.design.form, each)
         plain = best.pop(())
-        return [plain, *list(best.values())[:_FINALISTS]]
+        rivals = list(best.values())
+        simpler = [
+            each for each in rivals[_FINALISTS - 1 :] if self._cost(each) < self._cost(ranked[0])
+        ]
+        return [plain, *(rivals[: _FINALISTS - 1] + (simpler or rivals[_FINALISTS - 1 :])[:1])]

@@ -32,6 +32,8 @@ _MOST_PIECES, _FEWEST_TURNS = 3, 4.5
 _LEAD = 0.3
 # A column whose lengthscale is this many times its extent may be of no use.
 _IDLE = 2.0
+# Below this share of y's variance, what is left is rounding, and no new term may be made of it.
+_EXPLAINED = 1e-9
 
 
 class Moves:
@@ -43,7 +45,8 @@ class Moves:
     def __iter__(self) -> Iterator[Move]:
         """Those that promise most come first, in case the time runs out."""
         parent = self._parent
-        yield from self._sums()
+        if self._clues.noise > _EXPLAINED * self._study.variance:
+            yield from self._sums()
         for place, term in enumerate(parent.terms):
             for changed in (*self._products(term), *self._swaps(term)):
                 yield [parent.replaced(place, each) for each in changed]
@@ -89,6 +92,10 @@ class Moves:
         for column in self._categories:
             if self._lacks(offsets := Piece(Categorical, (column,), {"similarity": 0.3})):
                 yield self._added((offsets,))
+        for column, category in clues.contrasts():
+            each = Piece(Categorical, (category,), {"similarity": 0.3})
+            yield self._added((self._line(column), each))
+            yield self._added(*((self._smooth([column], share), each) for share in (0.1, 1)))
         lines = [line for line in map(self._line, clues.slopes()) if self._lacks(line)]
         if len(lines) > 1:
             yield [self._parent.plus(*(Term((line,), clues.noise / len(lines)) for line in lines))]
@@ -192,6 +199,9 @@ class Moves:
                 alone = (Piece(piece.kind, (c,), {"lengthscale": scale}) for c, scale in each)
                 yield [parent.replaced(place, *(Term((p,), size / count) for p in alone))]
                 yield from ([parent.replaced(place, *two)] for two in self._peeled(piece, size))
+                if lines := [p for p in map(self._line, piece.columns) if self._lacks(p)]:
+                    small = min(size, self._study.variance) / count
+                    yield [parent.replaced(place, *(Term((line,), small) for line in lines))]
 
     def _peeled(self, piece: Piece, size: float) -> Iterator[tuple[Term, Term]]:
         """Without the column along which it is smoothest, and a term for that column alone."""

@@ -2,22 +2,21 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
-from html import escape
 
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.search.design import NO_STRUCTURE
 from gpevidence.gp.search.units import listed
 from gpevidence.model import Comparison
-from gpevidence.model.table import WIDTH, Summarised, counted, format_table, html_table, with_error
+from gpevidence.model.table import WIDTH, Grid, Section, Sectioned, counted, with_error, wrapped
 
 
-class KernelSearch(Summarised):
+class KernelSearch(Sectioned):
     """What `search` returns. Print it for the description and the finalists.
 
     Attributes:
         best: The fit, on all the rows, of the finalist with the highest evidence.
-        description: A sentence for each of its terms, and one for the noise.
-        components: Each term's name for `best.predict(X, component=...)`, in the same order.
+        description: Sentences: any mean that is more than a constant, each term, and the noise.
+        components: Each term's name for `best.predict(X, component=...)`, in the terms' order.
         comparison: The finalists, and the model with no structure.
         tried: Laplace's rough log evidence of each kernel that was tried, best first.
         rows: How many rows the kernels were compared on.
@@ -67,27 +66,22 @@ class KernelSearch(Summarised):
         for reason, ranks in doubts.items():
             yield f"Not reliable (rank {listed(ranks)}): {reason}."
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def _table(self) -> Grid:
         """A part of the comparison's, since kernels have long names."""
         chances = self.comparison.probabilities
-        return ["rank", "kernel", "log evidence", "probability"], [
+        rows = [
             [str(rank), name, with_error(each.log_evidence, each.error), f"{chances[name]:.2g}"]
             for rank, (name, each) in enumerate(self.comparison.evidences.items(), 1)
         ]
+        return Grid(["rank", "kernel", "log evidence", "probability"], rows, "><>>")
 
-    def summary(self) -> str:
-        """The best kernel in words, and the finalists' evidence."""
-        indents = {"initial_indent": "  - ", "subsequent_indent": "    "}
-        lines = [textwrap.fill(self._heading(), WIDTH)]
-        lines += [textwrap.fill(each, WIDTH, **indents) for each in self._description]  # type: ignore[arg-type]
-        lines += ["", format_table(*self._table(), "><>>"), ""]
-        return "\n".join(lines + [textwrap.fill(note, WIDTH) for note in self._notes()]).rstrip()
-
-    def _repr_html_(self) -> str:
-        terms = "".join(f"<li>{escape(each)}</li>" for each in self._description)
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        table = html_table(*self._table())
-        return f"<p>{escape(self._heading())}</p><ul>{terms}</ul>{table}{notes}"
+    def _sections(self) -> Iterator[Section]:
+        yield wrapped([self._heading()]) + [
+            textwrap.fill(each, WIDTH, initial_indent="  - ", subsequent_indent="    ")
+            for each in self._description
+        ]
+        yield self._table()
+        yield wrapped(self._notes())
 
     def __repr__(self) -> str:
         return f"<Kernel search: {self.comparison.best}>"

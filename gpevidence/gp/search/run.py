@@ -20,6 +20,8 @@ from gpevidence.gp.search.words import describe
 from gpevidence.inference.progress import Progress
 from gpevidence.model import Comparison
 from gpevidence.numerics.parallel import parallel_map
+from gpevidence.solvers.dense import Dense
+from gpevidence.solvers.statespace import Kalman
 
 _ROWS, _FEWEST_ROWS, _MOST_ROWS_DESCRIBED = 600, 150, 1000
 # With fewer seconds than this, fewer rows are taken.
@@ -81,7 +83,11 @@ def search(
         refit = Refit(study, finalists[comparison.best].design, growth.data, fitting, seeds[1])
 
     design, best, shapes = refit.design, refit.fit, refit.fit
-    if count > _MOST_ROWS_DESCRIBED:
+    solver = best.model._structure.solver
+    is_cheap = isinstance(solver, Dense) or (
+        isinstance(solver, Kalman) and count <= _MOST_IN_SERIES
+    )
+    if count > _MOST_ROWS_DESCRIBED and not is_cheap:
         model = study.model(design, study.sample(_MOST_ROWS_DESCRIBED, rng), "dense")
         shapes = model._fit_at(design.vector(model), np.zeros(model._layout.size, bool), None)
     tried = sorted(growth.tried, key=lambda each: each.log_evidence)

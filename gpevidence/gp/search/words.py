@@ -12,11 +12,16 @@ from gpevidence.gp.search.units import Units, figure, listed
 from gpevidence.kernels import SHO, Categorical, Constant, Linear, Matern12
 from gpevidence.kernels.survey import standardised
 
-_WINDOWS, _PHASES = 25, 32
+_WINDOWS, _PHASES, _MOST_PLACES = 25, 32, 2000
 # A curve is a trend if it is this well correlated with its column.
 _STEADY = 0.85
 # A cycle's size is said to change if it does so by this share of its average.
 _CHANGED = 0.1
+# It is said to vary, with no direction, if its range is this share of its median.
+_VARIED = 0.5
+# A term is called a step, or a plane, if one has this share of its variance.
+_MOSTLY_STEP, _MOSTLY_PLANE = 0.92, 0.98
+_FEWEST_BESIDE_A_STEP = 4
 # A noise variance below this share of y's is only where a descent toward 0 stopped.
 _UNFELT = 1e-9
 
@@ -39,7 +44,7 @@ def describe(
 def _typical(sample: Array, X: Array) -> Array:
     """Rows of a sample, which is in clumps, that are spread as all the rows are."""
     if len(sample) == len(X):
-        return X
+        return X[:: 1 + len(X) // _MOST_PLACES]
     Z = standardised(np.vstack([sample, X[:: 1 + len(X) // len(sample)]]))[0]
     own, others = Z[: len(sample)], Z[len(sample) :]
     return sample[(np.vecdot(own, own) - 2 * others @ own.T).argmin(axis=1)]
@@ -75,6 +80,24 @@ def _direction(x: Array, y: Array) -> int:
     return int(np.sign(correlation)) * bool(abs(correlation) > _STEADY)
 
 
+def _step(x: Array, y: Array) -> float:
+    """The rise between two levels, if they are most of y, and else 0."""
+    _, places, counts = np.unique(x, return_inverse=True, return_counts=True)
+    inner = slice(_FEWEST_BESIDE_A_STEP - 1, -_FEWEST_BESIDE_A_STEP)
+    before, sums = counts.cumsum()[inner], np.bincount(places, y - y.mean()).cumsum()[inner]
+    if not len(before):
+        return 0.0
+    rises = -sums * len(y) / (before * (len(y) - before))
+    best = np.argmax(explained := -sums * rises)
+    return float(rises[best]) * bool(explained[best] > _MOSTLY_STEP * len(y) * y.var())
+
+
+def _is_plane(X: Array, y: Array) -> bool:
+    basis = np.column_stack([np.ones(len(y)), standardised(X)[0]])
+    left = y - basis @ np.linalg.lstsq(basis, y)[0]
+    return bool(left.var() < (1 - _MOSTLY_PLANE) * y.var())
+
+
 class _Term:
     def __init__(self, study: Study, fit: GPFit, X: Array, place: int, design: Design) -> None:
         self._study, self._X = study, X
@@ -108,10 +131,16 @@ class _Term:
             changes = f", which changes with {self._names(others)}" if others else ""
             return self._cycle(first, along, bool(others or groups)) + changes + differs
         if len(numbers) > 1:
-            if all(piece.kind in (Linear, Categorical) for piece in term.pieces):
-                return f"an effect of the product of {self._names(numbers)}, {spread}{differs}"
-            return f"{_texture(first)} joint effect of {self._names(numbers)}, {spread}{differs}"
+            return f"{self._surface(numbers)}, {spread}{differs}"
         return self._curve(first, along, spread, bool(groups)) + differs
+
+    def _surface(self, columns: list[int]) -> str:
+        smooth, names = [p for p in self._term.pieces if p.is_smooth], self._names(columns)
+        if not smooth:
+            return f"an effect of the product of {names}, each taken from its mean"
+        if _is_plane(self._X[:, columns], self._values):
+            return f"a nearly straight trend along {names}"
+        return f"{_texture(smooth[0])} joint effect of {names}"
 
     def _curve(self, first: Piece, along: str, spread: str, grouped: bool) -> str:
         column, pieces = first.columns[0], self._term.pieces
@@ -120,7 +149,12 @@ class _Term:
         way = 0 if grouped else _direction(x, self._values)
         moving = "rising" if way > 0 else "falling"
         if smooth := next((piece for piece in pieces if piece.is_smooth), None):
-            scale = f"on a scale of {units.length(float(smooth.values['lengthscale']))}"
+            length = float(smooth.values["lengthscale"])
+            if length < self._study.axes[column].gap / 2:  # no two values are near enough to tell
+                return f"variation{along} from each value to the next, {spread}"
+            if not grouped and (rise := _step(x, self._values)):
+                return f"mostly a step {'up' if rise > 0 else 'down'}{along} of {figure(abs(rise))}"
+            scale = f"on a scale of {units.length(length)}"
             if way:
                 texture = _texture(smooth).removeprefix("a ")
                 return f"a {moving} trend{along}, {texture} {scale}, {spread}"
@@ -152,6 +186,8 @@ class _Term:
         if way:
             text += f" whose size {'grows' if way > 0 else 'shrinks'}"
             size = f"from {figure(sizes[0])} to {figure(sizes[-1])} between trough and peak"
+        elif np.ptp(sizes) > _VARIED * np.median(sizes):
+            size = f"between {figure(sizes.min())} and {figure(sizes.max())} from trough to peak"
         else:
             size = f"{'about ' * bool(remarks)}{figure(np.median(sizes))} from trough to peak"
         # A periodic kernel has a level of its own, which its other factors move too.
@@ -166,11 +202,16 @@ class _Term:
         x, phases = self._X[:, column], np.linspace(0, 1, _PHASES + 1)
         middles = np.quantile(x, np.linspace(0, 1, _WINDOWS), method="nearest")
         starts = (middles - period / 2).clip(x.min(), max(x.max() - period, x.min()))
-        X = np.tile(self._X[0], (_WINDOWS * len(phases), 1))
-        X[:, column] = np.add.outer(starts, period * phases).ravel()
+        # Only phases that were observed: between the days of a week, a curve may overshoot.
+        seen = (x - starts[:, None]) / period % 1
+        nearest = abs(seen[:, None] - phases[:, None]).argmin(axis=2)
+        phases = np.take_along_axis(seen, nearest, axis=1)
+        phases = np.column_stack([np.zeros(_WINDOWS), phases, np.ones(_WINDOWS)])
+        X = np.tile(self._X[0], (phases.size, 1))
+        X[:, column] = (starts[:, None] + period * phases).ravel()
         turns = self._at(X).reshape(_WINDOWS, -1)
-        levelled = turns - np.outer(turns[:, -1] - turns[:, 0], phases)
-        return starts, np.ptp(levelled, axis=1), turns[:, 1:].mean(axis=1)
+        levelled = turns - (turns[:, -1:] - turns[:, :1]) * phases
+        return starts, np.ptp(levelled[:, 1:-1], axis=1), turns[:, 2:-1].mean(axis=1)
 
 
 def _texture(piece: Piece) -> str:
