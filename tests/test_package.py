@@ -42,7 +42,7 @@ def test_the_demo_beats_the_mean(capsys):
 )
 def test_the_manual_runs_and_its_links_lead_somewhere(page):
     text = page.read_text(encoding="utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": "manual"})
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": "__main__"})
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists()
 

@@ -11,7 +11,7 @@ from gpevidence.gp.observations import Rows
 from gpevidence.gp.subsamples import GROWTH
 from gpevidence.model import Mode, Plan, Rung
 from gpevidence.solvers import Linearisable, Prepared
-from gpevidence.solvers.inducing.factor import Summarised
+from gpevidence.solvers.inducing.factor import ThroughPoints
 from gpevidence.solvers.vecchia.factor import Conditioned
 
 _FEWEST_ROWS = 4000
@@ -23,7 +23,7 @@ _STALE, _OUTGROWN = 1.5, 1.2
 
 def rows_learnt_on(structure: Structure, frozen: Prepared, rows: int) -> int:
     """Where the default takes inducing points, it spends no more on a step than it can afford."""
-    if isinstance(frozen, Summarised) and structure.solver.name == "auto":
+    if isinstance(frozen, ThroughPoints) and structure.solver.name == "auto":
         return min(rows, int(_MOST_WORK / max(len(frozen.Z), 300) ** 2))
     return rows
 
@@ -34,7 +34,7 @@ def sampled(rows: Rows, size: int, seed: Any = 0) -> Rows:
 
 
 def _points(frozen: Prepared) -> float:
-    return len(frozen.Z) if isinstance(frozen, Summarised) else np.inf
+    return len(frozen.Z) if isinstance(frozen, ThroughPoints) else np.inf
 
 
 def approximate_plan(
@@ -57,11 +57,11 @@ def approximate_plan(
         points[0] = _points(frozen)
         if isinstance(frozen, Conditioned):
             frozen = frozen.sampled(size) if size < n else frozen
-        elif isinstance(frozen, Summarised) and (
+        elif isinstance(frozen, ThroughPoints) and (
             most := rows_learnt_on(structure, frozen, size)
         ) < len(own.y):
             own = sampled(rows, most, seed)
-            frozen = Summarised(frozen.solver, own.X, frozen.Z)
+            frozen = ThroughPoints(frozen.solver, own.X, frozen.Z)
         return MarginalLikelihood(structure, own, frozen.trial, solve_mean=True, solve_scale=True)
 
     def is_stale(values: Array) -> bool:

@@ -25,7 +25,8 @@ def subsample(X: Array, size: int, rng: np.random.Generator) -> Array:
         # Rounded, so that the units of X cannot break a tie between rows of a grid.
         distances = np.square(scaled - scaled[centre]).sum(axis=1).astype(np.float32)
         distances[chosen] = np.inf
-        chosen[distances.argsort(kind="stable")[: size // (2 * _CLUMPS)]] = True
+        # Shuffled, because rows that tie in X are sorted by y.
+        chosen[order[distances[order].argsort(kind="stable")[: size // (2 * _CLUMPS)]]] = True
     chosen[order[~chosen[order]][: size - chosen.sum()]] = True
     return np.flatnonzero(chosen)
 

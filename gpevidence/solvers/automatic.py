@@ -10,7 +10,7 @@ from gpevidence.kernels import Kernel, Sum
 from gpevidence.solvers.base import Prepared, Solver
 from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.inducing import Inducing
-from gpevidence.solvers.inducing.factor import Summarised
+from gpevidence.solvers.inducing.factor import ThroughPoints
 from gpevidence.solvers.inducing.points import Candidates, greedy_points
 from gpevidence.solvers.vecchia import Neighbours, Vecchia
 from gpevidence.solvers.vecchia.factor import Conditioned
@@ -83,9 +83,9 @@ class _Choice(Neighbours):
         # Fewer rows with less noise say as much, but lonely ones stand only for themselves.
         some = np.random.default_rng(1).choice(n, min(n, 2 * _ROWS_SAMPLED), replace=False)
         less = np.r_[noise[some] * len(some) / (n - len(lonely)), noise[: len(lonely)]]
-        bound = Summarised(Inducing(), np.vstack([self.X[some], lonely]), Z).factor(kernel, less)
+        bound = ThroughPoints(Inducing(), np.vstack([self.X[some], lonely]), Z).factor(kernel, less)
         if 0.5 * (bound.logdet - np.log(less).sum()) + _PENALTY_WEIGHT * bound.penalty < loss:
-            return Summarised(Inducing(len(Z)), self.X, Z)
+            return ThroughPoints(Inducing(len(Z)), self.X, Z)
         return neighbours
 
     def _pays(self, kernel: Kernel, level: float, approximation: Prepared) -> bool:

@@ -191,3 +191,10 @@ def test_threads_change_nothing():
             ]
 
     assert results(2) == results(1)
+
+
+@pytest.mark.parametrize("kernel", [k.RBF(), k.Matern52()], ids=repr)
+def test_inducing_points_fit_data_that_turn_out_to_have_no_noise(kernel):
+    X = 0.1 * np.mgrid[:30, :30].reshape(2, -1).T
+    fit = GP(X, np.sin(X).sum(axis=1), kernel, solver=Inducing(50)).fit()
+    assert rms(fit.predict(X + 0.03).mean - np.sin(X + 0.03).sum(axis=1)) < 0.01

@@ -18,7 +18,7 @@ from gpevidence.solvers import Inducing, Prepared, Solver, Vecchia, checked_solv
 from gpevidence.solvers.automatic import Automatic
 from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.dense import Dense
-from gpevidence.solvers.inducing.factor import Summarised
+from gpevidence.solvers.inducing.factor import ThroughPoints
 from gpevidence.solvers.statespace import Kalman
 from gpevidence.solvers.vecchia.factor import Conditioned
 
@@ -51,7 +51,7 @@ def describe(fit: GPFit) -> Record:
             "mean_is_solved": fit._trend is model._at_best_mean.trend,
             "noise_at_floor": fit._floored,
             "approximation": near and near.solver,
-            "inducing_points": near.Z if isinstance(near, Summarised) else None,
+            "inducing_points": near.Z if isinstance(near, ThroughPoints) else None,
             "neighbours": describe_neighbours(near) if isinstance(near, Conditioned) else None,
             "exact": fit._solver.kind == "exact",
             "probe": probe(fit) if fit.jitter or rounding > _FELT else None,
@@ -154,7 +154,9 @@ def _approximation(model: GP, values: Array, state: Record) -> Prepared:
     if isinstance(solver, Inducing):
         points = as_inputs(state["inducing_points"], "inducing_points")
         most = min(len(points), solver.points, len(rows.y))
-        return Summarised(solver, rows.X, shaped(points, "inducing_points", most, rows.X.shape[1]))
+        return ThroughPoints(
+            solver, rows.X, shaped(points, "inducing_points", most, rows.X.shape[1])
+        )
     if not isinstance(solver, Vecchia):
         raise ValueError("it does not name its approximation")
     kernel = structure.kernel_at(values)

@@ -6,7 +6,7 @@ from gpevidence.checks import Array, Immutable, as_count, require_memory
 from gpevidence.kernels import Kernel
 from gpevidence.solvers.approximate import Following
 from gpevidence.solvers.base import Prepared, Solver
-from gpevidence.solvers.inducing.factor import Summarised
+from gpevidence.solvers.inducing.factor import ThroughPoints
 from gpevidence.solvers.inducing.points import Candidates, greedy_points
 
 
@@ -45,6 +45,6 @@ class _Points(Following):
     def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
         def build(rounded: Kernel) -> Prepared:
             Z = greedy_points(self._candidates, rounded, self._solver.points)
-            return Summarised(self._solver, self.X, Z)
+            return ThroughPoints(self._solver, self.X, Z)
 
         return self._laid_out("points", kernel, build)

@@ -7,20 +7,26 @@ from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Block, Kernel, Pairs
+from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.inducing.points import smooth_diagonal
 
 _ENTRIES_AT_ONCE, _FEWEST_ROWS = 2**18, 256
 
 
 class Basis:
-    """White noise in the kernel is left out of Z's covariance, and joins the rows' noise."""
+    """White noise in the kernel is left out of Z's covariance, and joins the rows' noise.
+
+    So does `jitter` times each row's variance. Z has a little jitter always, which only loosens
+    the bound.
+    """
 
     def __init__(self, kernel: Kernel, Z: Array, jitter: float) -> None:
-        self.kernel, self.Z, self._jitter = kernel, Z, jitter
+        self.kernel, self.Z, self.jitter = kernel, Z, jitter
+        self._own_jitter = 10 * len(Z) * EPSILON
         K = np.array(self.block().value)
         diagonal = K.reshape(-1)[:: len(Z) + 1]
         self.has_white = bool(np.any(kernel.diagonal(Z) > smooth_diagonal(kernel, Z) * (1 + 1e-14)))
-        diagonal += jitter * np.where(diagonal > 0, diagonal, diagonal.mean() or 1)
+        diagonal += self._own_jitter * np.where(diagonal > 0, diagonal, diagonal.mean() or 1)
         self.L, failed = lapack.dpotrf(K, lower=1)
         if failed:
             raise NumericalError("The inducing points' covariance is not positive definite.")
@@ -30,7 +36,7 @@ class Basis:
 
     def pullback(self, block: Block, W: Array) -> Array:
         """Through Z's own block, jitter and all."""
-        return block.pullback(W + np.diag(self._jitter * W.diagonal()))
+        return block.pullback(W + np.diag(self._own_jitter * W.diagonal()))
 
     def forward(self, columns: Array) -> Array:
         return blas.dtrsm(1.0, self.L, columns, lower=1)
@@ -57,7 +63,7 @@ class Tile:
         self.variance = whole = basis.kernel.diagonal(X)
         if basis.has_white:
             self.variance = smooth_diagonal(basis.kernel, X)
-        self.precision = 1 / (noise + (whole - self.variance))
+        self.precision = 1 / (noise + (whole - self.variance) + basis.jitter * self.variance)
         self.missed = self.variance - np.vecdot(self.A, self.A)
 
     def diagonal(self, with_white: bool) -> Block:

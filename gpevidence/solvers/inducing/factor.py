@@ -30,12 +30,15 @@ if TYPE_CHECKING:
     from gpevidence.solvers.inducing import Inducing
 
 
+_FELT = 1e-3
+
+
 class _Part(NamedTuple):
     rows: slice
     X: Array
 
 
-class Summarised(Prepared):
+class ThroughPoints(Prepared):
     def __init__(self, solver: "Inducing", X: Array, Z: Array) -> None:
         self.solver, self.X, self.Z = solver, X, np.asfortranarray(Z)
         parts = [
@@ -44,11 +47,16 @@ class Summarised(Prepared):
         self.shards = Shards(parts, threaded=False)
 
     def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
-        return self.trial(kernel, noise)
+        is_felt = self._jitter * kernel.diagonal(self.Z).max() > _FELT * noise.min()
+        return _Bound(self, Basis(kernel, self.Z, self._jitter if is_felt else 0.0), noise)
 
     def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
-        """Jitter here only loosens the bound a little, so there is always some."""
-        return _Bound(self, Basis(kernel, self.Z, self.solver.jitter_floor(len(self.Z))), noise)
+        return _Bound(self, Basis(kernel, self.Z, self._jitter), noise)
+
+    @property
+    def _jitter(self) -> float:
+        """With less noise than this, the sums over the rows would cancel to nothing."""
+        return 100 * len(self.X) * EPSILON
 
 
 class _Sums(NamedTuple):
@@ -64,8 +72,9 @@ class _Sums(NamedTuple):
 
 
 class _Bound(Factor):
-    def __init__(self, layout: Summarised, basis: Basis, noise: Array) -> None:
+    def __init__(self, layout: ThroughPoints, basis: Basis, noise: Array) -> None:
         self._layout, self._basis, self._noise, self.solver = layout, basis, noise, layout.solver
+        self.jitter = basis.jitter
         self._found: _Sums | None = None
 
     def _summed(self, B: Array) -> tuple[Array, Array]:
@@ -262,9 +271,9 @@ def _slopes(
         W += matmul(alpha, a.T)
         ones = np.ones((len(precision), 1))
         smooth = tile.diagonal(False).pushforward(ones)[:, 0]
-        white = (
-            tile.diagonal(True).pushforward(ones)[:, 0] - smooth if basis.has_white else 0 * smooth
-        )
+        white = basis.jitter * smooth
+        if basis.has_white:
+            white += tile.diagonal(True).pushforward(ones)[:, 0] - smooth
         in_kernel = block.pullback(W) - 0.5 * precision @ smooth + in_noise @ white
         each = [np.r_[in_kernel, given[:noises] @ in_noise, given[noises:] @ alpha[:, 0], 0 * B[0]]]
         if to_directions is not None:
