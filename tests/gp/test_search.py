@@ -215,6 +215,15 @@ def test_a_cycle_is_measured_only_at_phases_that_were_observed():
     assert text == "a cycle of 7.00 units, 2.0 from trough to peak"
 
 
+def test_a_steady_cycle_does_not_grow_by_chance():
+    x, cycle = np.arange(80.0), Piece(SHO, (0,), {"period": 4 * np.pi, "quality": 100.0})
+    for seed in range(20):
+        text = sentence_for(x, np.sin(x / 2) + 0.5 * normal(80, seed), cycle, noise=0.25)
+        assert "whose size" not in text and "between" not in text
+    y = (0.3 + x / 40) * np.sin(x / 2) + 0.5 * normal(80)
+    assert "whose size grows" in sentence_for(x, y, cycle, noise=0.25)
+
+
 def test_a_cycle_that_waxes_and_wanes_is_given_a_range():
     x, cycle = np.linspace(0, 20, 150), Piece(SHO, (0,), {"period": 1.0, "quality": 30.0})
     text = sentence_for(x, (2 + np.cos(np.pi * x / 5)) * np.sin(2 * np.pi * x), cycle)

@@ -19,6 +19,8 @@ _STEADY = 0.85
 _CHANGED = 0.1
 # It is said to vary, with no direction, if its range is this share of its median.
 _VARIED = 0.5
+# Either must also be this many standard errors, unless the evidence has paid for a linear factor.
+_BEYOND_CHANCE = 3.0
 # A term is called a step, or a plane, if one has this share of its variance.
 _MOSTLY_STEP, _MOSTLY_PLANE = 0.92, 0.98
 _FEWEST_BESIDE_A_STEP = 4
@@ -100,7 +102,7 @@ def _is_plane(X: Array, y: Array) -> bool:
 
 class _Term:
     def __init__(self, study: Study, fit: GPFit, X: Array, place: int, design: Design) -> None:
-        self._study, self._X = study, X
+        self._study, self._X, self._fit = study, X, fit
         self._term: Term = design.terms[place]
         self._predictor = fit._solution.factor.predict(
             fit._targets, place if len(design.terms) > 1 else None
@@ -182,20 +184,31 @@ class _Term:
         starts, sizes, levels = self._turns(column, period)
         ends = np.polyval(np.polyfit((starts - starts[0]) / axis.extent, sizes, 1), [0, 1])
         way = _direction(starts, sizes) or _direction(starts, np.log(sizes + 1e-3 * sizes.max()))
-        way *= np.ptp(ends) > _CHANGED * sizes.mean()
+        paid = any(piece.kind is Linear for piece in self._term.pieces)
+        chance = 0.0 if paid else _BEYOND_CHANCE * self._error_of_growth()
+        way *= np.ptp(ends) > max(_CHANGED * sizes.mean(), chance)
         if way:
             text += f" whose size {'grows' if way > 0 else 'shrinks'}"
             size = f"from {figure(sizes[0])} to {figure(sizes[-1])} between trough and peak"
-        elif np.ptp(sizes) > _VARIED * np.median(sizes):
+        elif np.ptp(sizes) > max(_VARIED * np.median(sizes), chance):
             size = f"between {figure(sizes.min())} and {figure(sizes.max())} from trough to peak"
         else:
-            size = f"{'about ' * bool(remarks)}{figure(np.median(sizes))} from trough to peak"
+            is_rough = bool(remarks or np.ptp(sizes) > _CHANGED * sizes.mean())
+            size = f"{'about ' * is_rough}{figure(np.median(sizes))} from trough to peak"
         # A periodic kernel has a level of its own, which its other factors move too.
         if np.ptp(levels) > 0.5 * sizes.mean() and (way := _direction(starts, levels)):
             remarks.append(f"about a {'rising' if way > 0 else 'falling'} trend")
         elif not self._study.has_level and abs(levels.mean()) > sizes.mean():
             remarks.append(f"about a level of {figure(levels.mean(), 3)}")
         return ", ".join([text, size, *remarks])
+
+    def _error_of_growth(self) -> float:
+        """Of the change in a sinusoid's size from end to end: 2σ √(2/n) √12."""
+        rows, warped = self._fit._rows, self._fit.model._structure.warps is not None
+        variances = np.mean(self._fit.parameters["noise"]) / rows.weights
+        return float(
+            np.sqrt(96 * np.mean(variances + rows.y_error**2 * (not warped)) / len(rows.y))
+        )
 
     def _turns(self, column: int, period: float) -> tuple[Array, Array, Array]:
         """Single turns of a cycle, from where the data are: their starts, sizes and levels."""
