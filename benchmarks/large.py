@@ -61,12 +61,12 @@ def satellite():
 
 
 def choice():
-    """Kernels are ranked on training rows that lie under the pattern of the gaps, turned round."""
+    """Kernels are ranked on training rows that lie under each mirror image of the gaps."""
     X, y, new, truth = satellite_data()
     cells = np.transpose([np.unique(column, return_inverse=True)[1] for column in X.T])
     seen = np.zeros(cells.max(axis=0) + 1, bool)
     seen[tuple(cells.T)] = True
-    hidden, rows = ~seen[::-1, ::-1][tuple(cells.T)], []
+    masks, rows = [~np.flip(seen, axes)[tuple(cells.T)] for axes in (0, 1, (0, 1))], []
     kernels = {
         "Matern52 (the default)": Matern52(),
         "Matern12": Matern12(),
@@ -74,9 +74,11 @@ def choice():
         "Matern12 + Matern32, rotated": Matern12(metric="rotated") + Matern32(metric="rotated"),
     }
     for name, kernel in kernels.items():
-        first = GP(X[~hidden], y[~hidden], kernel, mean="linear").fit()
-        fit, check = GP(X, y, kernel, mean="linear").fit(first), first.predict(X[hidden])
-        p, held_out = fit.predict(new), scores(check.mean, check.std, y[hidden])[0]
+        fit, errors = GP(X, y, kernel, mean="linear").fit(), []
+        for hidden in masks:
+            others = GP(X[~hidden], y[~hidden], kernel, mean="linear").fit(fit)
+            errors += [others.predict_mean(X[hidden]) - y[hidden]]
+        p, held_out = fit.predict(new), scores(np.hstack(errors), 1, 0)[0]
         rows.append((name, f"{fit.log_likelihood:,.0f}", held_out, *scores(p.mean, p.std, truth)))
     report(("kernel", "log likelihood", "RMSE in training gaps", "test RMSE", "coverage"), rows)
 

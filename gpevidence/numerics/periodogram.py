@@ -10,6 +10,8 @@ from gpevidence.checks import Array
 # The bins in a gap between times, and the frequencies in a peak: fewer where the data are many.
 _FINEST, _COARSEST, _MOST_GAPS_AT_FINEST = 8, 2, 2**15
 _PEAKS_JUDGED, _NEIGHBOURHOOD = 30, 8
+# Beyond this, a length with a large prime factor makes the FFT take seconds.
+_MOST_GAPS_UNPADDED = 5000
 # A long series is also judged in bands of this ratio, where a gain of so many nats is decisive.
 _FEWEST_GAPS_BANDED, _BAND, _DECISIVE = 1000, 1.1, 15.0
 
@@ -59,7 +61,7 @@ def _best_frequency(position: Array, y: Array, gaps: int, taken: Array) -> float
     from scipy.fft import next_fast_len
 
     fineness = max(int(_FINEST * min(1, _MOST_GAPS_AT_FINEST / gaps) ** 0.5), _COARSEST)
-    bins = (next_fast_len(gaps, real=True) if gaps > _MOST_GAPS_AT_FINEST else gaps) * fineness
+    bins = (next_fast_len(gaps, real=True) if gaps > _MOST_GAPS_UNPADDED else gaps) * fineness
     binned = np.bincount(np.rint(position * bins).astype(int), y)
     spectrum = np.fft.rfft(binned, bins * fineness)[: gaps * fineness // 2 + 2]
     power = np.abs(spectrum) ** 2
