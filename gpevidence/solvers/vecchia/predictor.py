@@ -121,7 +121,8 @@ class VecchiaPredictor(Predictor):
 
         values = np.hstack(list(threaded_map(entries, list(chunks(q, len(members))))))
         present = queries != ABSENT
-        entry = np.nonzero(present)[1], ordering.rank[queries[present]]
+        # Some versions of SciPy's triangular solver take only 32-bit indices.
+        entry = np.array([np.nonzero(present)[1], ordering.rank[queries[present]]], np.int32)
         return sparse.csr_array((values[present], entry), (q, q)), ordering.rank
 
     def _coloured(self, X: Array, white: Array) -> Array:
