@@ -22,6 +22,9 @@ class Regressor(RegressorMixin, BaseEstimator):
             _refuse_masked(X, y)
             return validate_data(self, X, y, multi_output=multi_output, y_numeric=True)
         validate_data(self, X, y, skip_check_array=True)
+        if is_frame(X) and (names := column_names(X)):
+            # Older scikit-learn misses a Polars frame's, and columns would then go by position.
+            self.feature_names_in_ = np.array(names, object)
         targets = as_numbers(y, "y")
         return X, targets if multi_output else column_or_1d(targets, warn=True)
 
