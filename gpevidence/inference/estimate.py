@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.fft import next_fast_len
 
 from gpevidence.checks import Array
 from gpevidence.inference.mixture import resample
@@ -65,6 +64,8 @@ def error_of_mean(series: Array) -> float:
 
 def effective_length(series: Array) -> float:
     """The number of independent draws that a series is worth, by Geyer's initial sequence."""
+    from scipy.fft import next_fast_len
+
     centred = series - series.mean()
     if not centred.any():
         return len(series)

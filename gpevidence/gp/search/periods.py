@@ -1,7 +1,6 @@
 """Periods that are sharp enough for an exact cycle to start from."""
 
 import numpy as np
-from scipy.fft import fft, fftfreq, next_fast_len
 
 from gpevidence.checks import Array
 from gpevidence.numerics.periodogram import likely_periods
@@ -29,6 +28,8 @@ def sharp_periods(x: Array, y: Array, count: int, sought: int = 0) -> list[float
 
 def _peak(position: Array, y: Array, turns: float) -> float:
     """In turns across the data. Shifted down to 0, the band needs only a short transform."""
+    from scipy.fft import fft, fftfreq, next_fast_len
+
     if turns < _FEWEST_TURNS:
         return turns
     bins, angle = int(8 * _BAND * turns), 2 * np.pi * turns * position
