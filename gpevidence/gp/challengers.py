@@ -17,7 +17,6 @@ from gpevidence.gp.large import sampled
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.inference.descent import Descent
-from gpevidence.kernels import Stationary
 from gpevidence.kernels.binding import Binding
 from gpevidence.model import Energy
 from gpevidence.solvers.clusters import Clusters
@@ -42,9 +41,7 @@ class Challengers:
     ) -> None:
         self._structure, self._binding, self._rows = structure, binding, rows
         self._prepared, self._layout = prepared, structure.layout
-        nodes = (node for node in binding.kernel.walk() if isinstance(node, Stationary))
-        slots = (self._layout[f"{binding.label(node)}.lengthscale"] for node in nodes)
-        self._lengthscales = [slot.where for slot in slots if not slot.parameter.fixed]
+        self._lengthscales = [s.where for _, s in rivals.free_lengthscales(structure, binding)]
 
     @np.errstate(all="ignore")
     def winner(self, best: Array, starts: list[Array]) -> Array:

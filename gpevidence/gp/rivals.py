@@ -30,7 +30,7 @@ _MOST_NEIGHBOURS_SOUGHT = 300
 _SPACINGS_PER_LENGTHSCALE = 4.0
 
 
-def _lengthscales(structure: Structure, binding: Binding) -> list[tuple[Stationary, Slot]]:
+def free_lengthscales(structure: Structure, binding: Binding) -> list[tuple[Stationary, Slot]]:
     nodes = (node for node in binding.kernel.walk() if isinstance(node, Stationary))
     pairs = ((node, structure.layout[f"{binding.label(node)}.lengthscale"]) for node in nodes)
     return [(node, slot) for node, slot in pairs if not slot.parameter.fixed]
@@ -49,7 +49,7 @@ def finer(
     """
     structure, X = likelihood.structure, likelihood.rows.X
     layout = structure.layout
-    terms = [term for term in _lengthscales(structure, binding) if term[0].metric != "lonlat"]
+    terms = [term for term in free_lengthscales(structure, binding) if term[0].metric != "lonlat"]
     if not terms or len(X) < 8:
         return []
     try:
@@ -101,7 +101,7 @@ def overlooked(
     Scales at which the sign was plain join `tried`, and are not offered again.
     """
     structure, X = likelihood.structure, likelihood.rows.X
-    layout, terms = structure.layout, _lengthscales(structure, binding)
+    layout, terms = structure.layout, free_lengthscales(structure, binding)
     terms = [term for term in terms if f"{binding.label(term[0])}.variance" in layout]
     if not terms or len(X) < 16:
         return []
@@ -153,7 +153,7 @@ def scanned(
 def revived(structure: Structure, binding: Binding, best: Array, longest: float) -> Array:
     """With each lengthscale reset that has collapsed, or is `longest` times the plausible."""
     layout, start = structure.layout, best.copy()
-    for _, slot in _lengthscales(structure, binding):
+    for _, slot in free_lengthscales(structure, binding):
         own = best[slot.where]
         far = (own > longest * layout.span_high[slot.where]) | (own < 10 * layout.low[slot.where])
         start[slot.where] = np.where(far, layout.start[slot.where], own)
@@ -169,7 +169,7 @@ def mirrored(
     """
     layout, shift = structure.layout, np.zeros(len(best))
     if np.mean(rows.noise(structure.noise.at(best, rows.X))) < _LOW_NOISE * rows.y.var():
-        for _, slot in _lengthscales(structure, binding):
+        for _, slot in free_lengthscales(structure, binding):
             if slot.shape > (2,):
                 shift[slot.where] = rng.choice([-1, 1], slot.shape) * rng.uniform(
                     0.15, 0.5, slot.shape

@@ -22,12 +22,12 @@ def piece_of(array: Array, rows: Array | slice) -> Array:
     return array[:1] if array.strides[0] == 0 else array[rows]
 
 
-def _work(function: Callable[..., Any], *arguments: Any) -> Any:
+def _work(function: "_Sealed", *arguments: "_Sealed") -> Any:
     """The cluster gives each core a job, so a job starts no threads or jobs of its own."""
     import joblib
 
     with joblib.parallel_config(backend="sequential"), threads_for(1), np.errstate(all="ignore"):
-        return function(*map(_Sealed.opened, arguments))
+        return function.content(*(each.content for each in arguments))
 
 
 class _Sealed:
@@ -35,14 +35,6 @@ class _Sealed:
 
     def __init__(self, content: Any) -> None:
         self.content = content
-
-    @staticmethod
-    def opened(sealed: "_Sealed") -> Any:
-        return sealed.content
-
-
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
 
 
 class Cluster:
@@ -86,7 +78,7 @@ class Cluster:
         return self._gathered(submit)
 
     def _submit(self, *arguments: Any, **placing: Any) -> Any:
-        return self.client.submit(_work, _call, *arguments, pure=False, **placing)
+        return self.client.submit(_work, *arguments, pure=False, **placing)
 
     def _sent(self, items: Sequence[Any]) -> list[Any]:
         """Each to its part's home."""

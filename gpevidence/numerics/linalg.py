@@ -4,6 +4,7 @@ NumPy and SciPy each ship a BLAS with its own pool of threads. Idle threads spin
 alternating between the two slows both.
 """
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -23,6 +24,10 @@ _MOST_ROWS_SAFE, _PANEL = 12_000, 1024
 
 def routine(library: Any, name: str, dtype: Any) -> Any:
     return getattr(library, ("s" if dtype == np.float32 else "d") + name)
+
+
+def slices(start: int, stop: int, step: int) -> Iterator[slice]:
+    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 def matmul(A: Array, B: Array) -> Array:

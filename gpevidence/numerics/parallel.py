@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -69,13 +69,9 @@ class Shards:
 
         return (threaded_map if self._threaded else map)(job, self.parts)
 
-    def total(self, function: Callable[..., Sequence[Any]], *arrays: Array) -> list[Any]:
+    def total(self, function: Callable[..., Sequence[Any]], *arrays: Array) -> Sequence[Any]:
         """The sum of each result, always in the same order."""
-        return reduce(partial(_each, np.add), self.map(function, *arrays))  # type: ignore[arg-type]
+        return reduce(lambda a, b: list(map(np.add, a, b)), self.map(function, *arrays))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shards, (self.parts, self._threaded)
-
-
-def _each(operation: Any, *sequences: Sequence[Any]) -> list[Any]:
-    return list(map(operation, *sequences))

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,13 +16,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 JITTERS = (0.0, *(10.0**power for power in range(-15, -3)))
 _MOST_PARTS = 1024
 Result = TypeVar("Result")
-
-
-def not_positive_definite(kernel: Kernel) -> NumericalError:
-    return NumericalError(
-        f"The covariance matrix is not positive definite, even with jitter, at {kernel}. "
-        "Try other values, or check a kernel of your own with check_kernel."
-    )
+Found = TypeVar("Found")
 
 
 def with_least_jitter(
@@ -31,7 +25,10 @@ def with_least_jitter(
     for jitter in jitters:
         with suppress(NumericalError):
             return attempt(jitter)
-    raise not_positive_definite(kernel)
+    raise NumericalError(
+        f"The covariance matrix is not positive definite, even with jitter, at {kernel}. "
+        "Try other values, or check a kernel of your own with check_kernel."
+    )
 
 
 def part_slices(rows: int, fewest: int) -> list[slice]:
@@ -209,6 +206,24 @@ class Factor(Linearisable):
     def extended(self, X: Array, noise: Array) -> "Factor | None":
         """On these rows, which begin with its own, if that can be had cheaper than afresh."""
         return None
+
+
+class Lazy(Factor, Generic[Found]):
+    """One that factorises in the same pass as its first `gram`, which sets `_found`."""
+
+    _noise: Array
+    _found: Found | None = None
+
+    @property
+    def _settled(self) -> Found:
+        if self._found is None:
+            with np.errstate(all="ignore"):
+                self.gram(np.zeros((len(self._noise), 1)))
+        assert self._found is not None
+        return self._found
+
+    logdet = property(lambda self: self._settled.logdet)
+    rounding = property(lambda self: self._settled.rounding)
 
 
 class Prepared(ABC):

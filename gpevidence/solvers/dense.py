@@ -15,7 +15,14 @@ from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
-from gpevidence.numerics.linalg import cholesky, invert_factorised, invert_lower, matmul, routine
+from gpevidence.numerics.linalg import (
+    cholesky,
+    invert_factorised,
+    invert_lower,
+    matmul,
+    routine,
+    slices,
+)
 from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import (
     EPSILON,
@@ -67,13 +74,9 @@ class _Inputs(Prepared):
 def _tiles(X: Array, dtype: type) -> Iterator[tuple[slice, slice, Pairs]]:
     """The upper triangle, in strips of equal height."""
     n = len(X)
-    for rows in _slices(0, n, -(-n // max(1, round(n / _TILE_ROWS)))):
-        for columns in _slices(rows.start, n, _TILE_COLUMNS):
+    for rows in slices(0, n, -(-n // max(1, round(n / _TILE_ROWS)))):
+        for columns in slices(rows.start, n, _TILE_COLUMNS):
             yield rows, columns, Pairs(X[rows], X[columns], columns.start == rows.start, dtype)
-
-
-def _slices(start: int, stop: int, step: int) -> Iterator[slice]:
-    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 @cache
@@ -232,8 +235,8 @@ class _DensePredictor(Predictor):
         if len(X) * n <= tile:
             return self._kernel.block(Pairs(X, self._X)).value
         cross, X = np.empty((len(X), n)), np.asfortranarray(X)
-        for rows in _slices(0, len(X), max(_TILE_ROWS, tile // n)):
-            for columns in _slices(0, n, _TILE_COLUMNS):
+        for rows in slices(0, len(X), max(_TILE_ROWS, tile // n)):
+            for columns in slices(0, n, _TILE_COLUMNS):
                 cross[rows, columns] = self._kernel.block(Pairs(X[rows], self._X[columns])).value
         return cross
 
@@ -247,13 +250,13 @@ class _DensePredictor(Predictor):
 
     def means(self, X: Array) -> Array:
         means = np.empty((len(X), self._solved.shape[1]))
-        for rows in _slices(0, len(X), self._batch):
+        for rows in slices(0, len(X), self._batch):
             means[rows] = matmul(self._cross(X[rows]), self._solved)
         return means
 
     def moments(self, X: Array) -> tuple[Array, Array]:
         if len(X) > self._batch:
-            batches = (self.moments(X[rows]) for rows in _slices(0, len(X), self._batch))
+            batches = (self.moments(X[rows]) for rows in slices(0, len(X), self._batch))
             means, variances = map(np.concatenate, zip(*batches, strict=True))
             return means, variances
         cross = self._cross(X)
@@ -264,7 +267,7 @@ class _DensePredictor(Predictor):
         require_memory(len(X), 4 + len(self._X) / len(X), "A full covariance")
         white = self._whiten(self._cross(X))
         covariance = matmul(white, white.T)
-        for rows in _slices(0, len(X), _TILE_ROWS):
+        for rows in slices(0, len(X), _TILE_ROWS):
             rest = slice(rows.start, None)
             prior = self._kernel.block(Pairs(X[rows], X[rest], same=True)).value
             covariance[rows, rest] = prior - covariance[rows, rest]

@@ -11,7 +11,7 @@ from gpevidence.models.hmm.chain import Chain, Scores, Structure
 from gpevidence.models.hmm.effects import covariance_root, covariance_scores
 from gpevidence.models.hmm.panel import Panel
 from gpevidence.models.hmm.quadrature import Nodes, integrate
-from gpevidence.numerics.linalg import matmul
+from gpevidence.numerics.linalg import matmul, slices
 from gpevidence.parameters import Layout
 
 # So many rows × lanes × states at a time stay in the cache.
@@ -47,7 +47,7 @@ class Mixed:
         for some in map(slice, edges[:-1], edges[1:]):
             part = panel.take(units[some])
             width = max(2 * cells // part.rows, 1)
-            for own in (slice(first, first + width) for first in range(0, lanes, width)):
+            for own in slices(0, lanes, width):
                 given = list(effects[:, own, some])
                 yield some, own, Chain(self._structure, self._point, part, given)
 
@@ -133,7 +133,7 @@ class PanelLikelihood:
 
     def batch(self, rows: Array) -> Array:
         width = max(_CELLS // (self.panel.rows * self.structure.states), 1)
-        parts = (rows[first : first + width] for first in range(0, len(rows), width))
+        parts = (rows[some] for some in slices(0, len(rows), width))
         return np.hstack([self.chain(own).log_likelihoods @ self.panel.weights for own in parts])
 
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:

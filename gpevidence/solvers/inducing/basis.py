@@ -7,6 +7,7 @@ from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Block, Kernel, Pairs
+from gpevidence.numerics.linalg import slices
 from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.inducing.points import smooth_diagonal
 
@@ -46,7 +47,7 @@ class Basis:
 
     def slices(self, rows: int) -> Iterator[slice]:
         step = max(_ENTRIES_AT_ONCE // len(self.Z), _FEWEST_ROWS)
-        return (slice(first, first + step) for first in range(0, max(rows, 1), step))
+        return slices(0, max(rows, 1), step)
 
     def tiles(self, X: Array, noise: Array) -> Iterator[tuple[slice, "Tile"]]:
         noise = np.broadcast_to(noise, len(X))

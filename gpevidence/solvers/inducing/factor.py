@@ -18,6 +18,7 @@ from gpevidence.numerics.parallel import Shards
 from gpevidence.solvers.base import (
     EPSILON,
     Factor,
+    Lazy,
     Moves,
     Predictor,
     Prepared,
@@ -71,11 +72,10 @@ class _Sums(NamedTuple):
     products: Array
 
 
-class _Bound(Factor):
+class _Bound(Lazy[_Sums]):
     def __init__(self, layout: ThroughPoints, basis: Basis, noise: Array) -> None:
         self._layout, self._basis, self._noise, self.solver = layout, basis, noise, layout.solver
         self.jitter = basis.jitter
-        self._found: _Sums | None = None
 
     def _summed(self, B: Array) -> tuple[Array, Array]:
         """AᵀN⁻¹B and BᵀN⁻¹B. The first pass also factorises."""
@@ -92,16 +92,7 @@ class _Bound(Factor):
             self._found = _Sums(S, root, logdet, max(missed, 0) / 2, rounding, B, products)
         return products, squares
 
-    @property
-    def _settled(self) -> _Sums:
-        if self._found is None:
-            self._summed(np.zeros((len(self._noise), 1)))
-        assert self._found is not None
-        return self._found
-
-    logdet = property(lambda self: self._settled.logdet)
     penalty = property(lambda self: self._settled.penalty)
-    rounding = property(lambda self: self._settled.rounding)
 
     def _white(self, products: Array) -> Array:
         return blas.dtrsm(1.0, self._settled.root, products, lower=1)

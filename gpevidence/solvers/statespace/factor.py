@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gpevidence.checks import Array
+from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels.markov import Term
 from gpevidence.numerics.kalman import Moments, Smoothed, tangent
 from gpevidence.numerics.linalg import inner, matmul
 from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import (
     EPSILON,
-    Factor,
     Gradient,
+    Lazy,
     Predictor,
     Whole,
-    not_positive_definite,
+    with_least_jitter,
 )
 from gpevidence.solvers.statespace.chain import Chain, places, prior_variances
 from gpevidence.solvers.statespace.predictor import KalmanPredictor
@@ -36,21 +36,18 @@ class _Settled(NamedTuple):
     checkpoints: list[Moments]
 
 
-class KalmanFactor(Whole, Factor):
+class KalmanFactor(Whole, Lazy[_Settled]):
     def __init__(self, chain: Chain, jitters: tuple[float, ...]) -> None:
         self._unsettled, self._jitters, self._terms = chain, jitters, _LastTerms(chain)
-        self._found: _Settled | None = None
+        self._noise = chain.noise
 
     def gram(self, B: Array) -> Array:
-        for jitter in self._jitters:
-            if (gram := self._attempt(self._unsettled._replace(jitter=jitter), B)) is not None:
-                self._jitters = (jitter,)
-                return gram
-        raise not_positive_definite(self._unsettled.kernel)
+        return with_least_jitter(partial(self._attempt, B), self._unsettled.kernel, self._jitters)
 
-    def _attempt(self, chain: Chain, B: Array) -> Array | None:
+    def _attempt(self, B: Array, jitter: float) -> Array:
         """The innovations' variances are the pivots of K's Cholesky factor."""
         gram, logdet, errors = np.zeros((B.shape[1],) * 2), 0.0, float(len(B))
+        chain = self._unsettled._replace(jitter=jitter)
         sweep = chain.sweep(B, self._terms)
         for _, stretch, (_, innovations, variances, *_) in sweep.forward():
             weights = 1 / variances[0]
@@ -58,29 +55,14 @@ class KalmanFactor(Whole, Factor):
                 logdet += np.add.reduce(np.log(variances[0]))
                 shares = prior_variances(stretch.view[0]) * weights
                 if not (math.isfinite(logdet) and EPSILON * np.maximum.reduce(shares) < 0.1):
-                    return None
+                    raise NumericalError("The covariance matrix is singular to rounding error.")
                 errors += np.add.reduce(shares)
             gram += _products(innovations[:, 0], weights)
         if self._found is None:
             rounding = 0.3 * EPSILON * errors
             self._found = _Settled(chain, float(logdet), rounding, B, sweep.checkpoints)
+            self._jitters = (jitter,)
         return gram
-
-    @property
-    def _settled(self) -> _Settled:
-        if self._found is None:
-            with np.errstate(all="ignore"):
-                self.gram(np.zeros((len(self._unsettled.noise), 0)))
-        assert self._found is not None
-        return self._found
-
-    @cached_property
-    def logdet(self) -> float:  # type: ignore[override]
-        return self._settled.logdet
-
-    @cached_property
-    def rounding(self) -> float:  # type: ignore[override]
-        return self._settled.rounding
 
     @cached_property
     def jitter(self) -> float:  # type: ignore[override]

@@ -15,7 +15,7 @@ from gpevidence.numerics.parallel import Shards, threaded_map
 from gpevidence.solvers.base import (
     EPSILON,
     JITTERS,
-    Factor,
+    Lazy,
     Moves,
     Predictor,
     Prepared,
@@ -99,13 +99,12 @@ class _Settled(NamedTuple):
     rounding: float
 
 
-class VecchiaFactor(Factor):
+class VecchiaFactor(Lazy[_Settled]):
     def __init__(
         self, layout: Conditioned, kernel: Kernel, noise: Array, jitters: Sequence[float]
     ) -> None:
         self._layout, self._kernel, self._noise, self._jitters = layout, kernel, noise, jitters
         self.solver = layout.solver
-        self._found: _Settled | None = None
 
     def gram(self, B: Array) -> Array:
         def attempt(jitter: float) -> Array:
@@ -117,16 +116,7 @@ class VecchiaFactor(Factor):
         jitters = self._jitters if self._found is None else [self._found.jitter]
         return with_least_jitter(attempt, self._kernel, jitters)
 
-    @property
-    def _settled(self) -> _Settled:
-        if self._found is None:
-            self.gram(np.zeros((len(self._noise), 1)))
-        assert self._found is not None
-        return self._found
-
-    logdet = property(lambda self: self._settled.logdet)
     jitter = property(lambda self: self._settled.jitter)
-    rounding = property(lambda self: self._settled.rounding)
 
     def slopes(
         self, B: Array, mixture: Array, moves: Moves, curvature: bool

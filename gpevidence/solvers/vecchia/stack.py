@@ -9,6 +9,7 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Block, Kernel, Pairs
+from gpevidence.numerics.linalg import slices
 from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.vecchia.neighbours import ABSENT
 
@@ -20,7 +21,7 @@ _FELT = 1e4
 def chunks(sets: int, size: int) -> Iterator[slice]:
     """So many sets at a time keep the kernel's temporaries in the cache."""
     step = max(_ENTRIES_AT_ONCE // size**2 // 8 * 8, min(_FEWEST_SETS, _MOST_ENTRIES // size**2), 1)
-    return (slice(first, first + step) for first in range(0, sets, step))
+    return slices(0, sets, step)
 
 
 class Stack:
