@@ -65,12 +65,15 @@ class Rung(NamedTuple):
 class Plan(NamedTuple):
     """Cheap stand-ins and then the likelihood itself, and the gain in nats at which to stop.
 
-    `is_stale` says whether the last rung should be built again, for these values.
+    `is_stale` says whether the last rung should be built again, for these values. A model that
+    has `tried` so many starts by its own means gives the best as `starts`, in place of draws.
     """
 
     rungs: Sequence[Rung]
     tolerance: float
     is_stale: Callable[[Array], bool] = lambda values: False
+    starts: Array | None = None
+    tried: int = 0
 
     @classmethod
     def one_descent(cls, likelihood: Likelihood, layout: Layout, tolerance: float) -> "Plan | None":
@@ -155,7 +158,8 @@ class Model(Immutable, ABC, Generic[FitType]):
         if plan is None:
             return self._fit_at(layout.start, nothing_given, None)
         packing = Energy(self._likelihood(nothing_given), layout, layout.start)
-        first = layout.draw_starts(1 + _DRAWS_PER_START * (plan.rungs[0].descents - 1), rng)
+        draws = 1 + _DRAWS_PER_START * (plan.rungs[0].descents - 1)
+        first = layout.draw_starts(draws, rng) if plan.starts is None else plan.starts
         if start is not None:
             first[0] = self._warm_start(start)
         extra = layout.draw_starts(starts or 1, rng)[1:]
@@ -180,6 +184,7 @@ class Model(Immutable, ABC, Generic[FitType]):
 
         with Progress("Fitting", progress) as bar:
             found = search(list(map(stage, plan.rungs)), packing.point(first), plan.tolerance, bar)
+            found = found._replace(starts=found.starts + max(plan.tried - len(first), 0))
             for _ in range(_MOST_REFRESHES):
                 if plan.is_stale(packing.values(found.best.point)):
                     again = search(
