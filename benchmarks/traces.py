@@ -26,12 +26,12 @@ def autoregression(size, memory):
     return lfilter([1], [1, -memory], shocks)
 
 
-def write_log(path):
+def write_log(path, rows=ROWS):
     """With all of a double's digits, as BEAST writes them."""
     others = ["\t".join(map(str, row)) for row in rng.normal(size=(1000, COLUMNS - 2)).tolist()]
     with path.open("w") as file:
         print("state", "likelihood", *(f"x{i}" for i in range(COLUMNS - 2)), sep="\t", file=file)
-        for row, value in enumerate((SPREAD * autoregression(ROWS, 0.9) - 5000).tolist()):
+        for row, value in enumerate((SPREAD * autoregression(rows, 0.9) - 5000).tolist()):
             file.write(f"{1000 * row}\t{value}\t{others[row % 1000]}\n")
 
 

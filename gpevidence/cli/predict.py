@@ -20,8 +20,9 @@ from gpevidence.io.atomic import replacing
 from gpevidence.io.saved import load
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import read_column_as
-from gpevidence.io.tables.sheet import Sheet, listed, loosely
+from gpevidence.io.tables.sheet import Sheet
 from gpevidence.io.tables.spreadsheet import as_csv
+from gpevidence.io.tables.text import listed, loosely
 from gpevidence.model.table import counted
 from gpevidence.models import Linear, SparseBayes
 
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--latent", action="store_true", help="for the function itself, without the noise")
     add("--inputs", nargs="+", metavar="NAME", help="in the model's order, if its names differ")
+    add("--numbers", **reading.NAMES, help="inputs to take as they stand, whatever their unit")
     add(
         "--missing",
         choices=("refuse", "blank"),
@@ -57,8 +59,9 @@ def run(options: argparse.Namespace) -> None:
     known = _inputs_of(fit, options.model)
     with reading.table(options.data, options.inputs or known.columns, options) as sheet:
         columns = _columns(sheet, known, options.inputs)
+        any_unit = reading.named(sheet, options.numbers, "--numbers")
         each = [
-            read_column_as(Cells(sheet, c), kind)
+            read_column_as(Cells(sheet, c), kind, c in any_unit)
             for c, kind in zip(columns, known.kinds, strict=True)
         ]
         values = {column: own for column, (own, _) in zip(columns, each, strict=True)}

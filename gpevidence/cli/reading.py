@@ -12,8 +12,11 @@ from gpevidence.checks import Array
 from gpevidence.cli.output import in_command_line_terms, tell
 from gpevidence.io.tables.dates import ORDERS
 from gpevidence.io.tables.numbers import MARKS
-from gpevidence.io.tables.sheet import Sheet, Style, lines_called, read_sheet
+from gpevidence.io.tables.sheet import Sheet, Style, read_sheet
+from gpevidence.io.tables.text import lines_called
 from gpevidence.model.table import counted
+
+NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpevidence.checks import Array
 from gpevidence.checks.table import Table
 from gpevidence.cli import reading
-from gpevidence.cli.reading import number
+from gpevidence.cli.reading import NAMES, number
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import Kind, read_column
-from gpevidence.io.tables.sheet import Sheet, lines_called, listed, quoted
-from gpevidence.io.tables.values import read_numbers
+from gpevidence.io.tables.sheet import Sheet
+from gpevidence.io.tables.text import lines_called, listed, quoted
+from gpevidence.io.tables.values import read_numbers, read_numbers_in
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.text import KERNELS, parse_kernel
 from gpevidence.model.table import counted
@@ -48,11 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     )
     add = parser.add_argument_group("columns").add_argument
     add("--target", required=True, metavar="NAME", help="the column to explain")
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
-    add("--inputs", **several, help="the columns to explain it by (all the others)")
-    add("--ignore", **several, help="columns to leave out")
+    add("--inputs", **NAMES, help="the columns to explain it by (all the others)")
+    add("--ignore", **NAMES, help="columns to leave out")
     for option in _KINDS:
-        add(f"--{option}", **several, help=f"inputs to read as {option}, however they look")
+        add(f"--{option}", **NAMES, help=f"inputs to read as {option}, however they look")
     add("--error", metavar="NAME", help="the target's known standard deviations")
     add("--weights", metavar="NAME", help="the rows' relative precisions")
     add("--missing", choices=("refuse", "drop"), default="refuse", help="rows with gaps (refuse)")
@@ -108,10 +109,7 @@ def read(options: argparse.Namespace, kernels: Sequence[str]) -> Training:
         kinds = _declared_kinds(sheet, options)
         _refuse_totals(sheet, kinds)
         inputs = _inputs(sheet, roles, kinds, options)
-        values = {column: read_numbers(Cells(sheet, column)) for column in roles.values()}
-        for column in (roles[role] for role in roles if role != "--target"):
-            for row in np.flatnonzero(values[column] < 0)[:1]:
-                raise sheet.refusal(column, row, "but it must be 0 or more.")
+        values = _read_roles(sheet, roles)
         encoded = [read_column(Cells(sheet, column), kinds.get(column)) for column in inputs]
         values |= {column: own for column, (own, _) in zip(inputs, encoded, strict=True)}
         way_out = "leave those rows out with --missing drop" * (options.missing == "refuse")
@@ -140,6 +138,19 @@ def read(options: argparse.Namespace, kernels: Sequence[str]) -> Training:
     return Training(sheet, X, y, parsed, keywords)
 
 
+def _read_roles(sheet: Sheet, roles: dict[str, int]) -> dict[int, Array]:
+    values: dict[int, Array] = {}
+    values[roles["--target"]], unit = read_numbers(Cells(sheet, roles["--target"]))
+    if (column := roles.get("--error")) is not None:
+        values[column] = read_numbers_in(Cells(sheet, column), unit, "the target")
+    if (column := roles.get("--weights")) is not None:
+        values[column], _ = read_numbers(Cells(sheet, column))
+    for column in list(values)[1:]:
+        for row in np.flatnonzero(values[column] < 0)[:1]:
+            raise sheet.refusal(column, row, "but it must be 0 or more.")
+    return values
+
+
 def _declared_kinds(sheet: Sheet, options: argparse.Namespace) -> dict[int, Kind]:
     kinds: dict[int, Kind] = {}
     for option, kind in _KINDS.items():
@@ -155,7 +166,9 @@ def _refuse_totals(sheet: Sheet, kinds: dict[int, Kind]) -> None:
     Only a lone one in the last row is plain enough to refuse. The others are noted.
     """
     for column, texts in enumerate(sheet.columns):
-        if column in kinds or not (labels := set(filter(_TOTAL.fullmatch, set(texts)))):
+        has_letters = (whole := "".join(texts)).lower() != whole.upper()
+        labels = has_letters and set(filter(_TOTAL.fullmatch, set(texts)))
+        if column in kinds or not labels:
             continue
         cells, rows = Cells(sheet, column), [n for n, text in enumerate(texts) if text in labels]
         if rows == [len(texts) - 1]:

@@ -1,50 +1,46 @@
 """One column's text, and the checks that hold whatever it stands for."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
+
+from gpevidence.checks import Array
 from gpevidence.io.tables.dates import Date
 from gpevidence.io.tables.numbers import Number
-from gpevidence.io.tables.sheet import Sheet, quoted
+from gpevidence.io.tables.sheet import Sheet
+from gpevidence.io.tables.text import MISSING_ANYWHERE, MISSING_FIGURE, quoted, tidy
 
 Parsed = TypeVar("Parsed", Number, Date)
-
-# Among categories, "none" or a dash is as likely to be one of them.
-MISSING_ANYWHERE = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null"))
-_MISSING = MISSING_ANYWHERE | {"nat", "none", "-", "--", "–", "—", ".", "..", "?"}
-_SAMPLE = 2000
-
-
-def tidy(cell: str) -> str:
-    """One spelling for what looks the same: accents, full-width letters and kinds of space."""
-    if not cell.isascii():
-        cell = re.sub("[！-～]", lambda wide: unicodedata.normalize("NFKC", wide[0]), cell)
-        cell = unicodedata.normalize("NFC", cell)
-    return " ".join(cell.split())
 
 
 class Cells:
     def __init__(self, sheet: Sheet, column: int) -> None:
         self.sheet, self.column, self.name = sheet, column, sheet.names[column]
-        self.texts = list(map(tidy, sheet.columns[column]))
+        whole = "".join(texts := sheet.columns[column])
+        is_tidy = whole.isascii() and whole.isprintable() and "  " not in whole
+        self.texts = texts if is_tidy else list(map(tidy, texts))
 
     @cached_property
-    def present(self) -> list[str]:
+    def present(self) -> Sequence[str]:
         """Less those that would be a missing number or date."""
-        return [cell for cell in self.texts if cell.lower() not in _MISSING]
+        if MISSING_FIGURE.isdisjoint(self.texts):
+            return self.texts
+        return [cell for cell in self.texts if cell not in MISSING_FIGURE]
 
-    @property
-    def sample(self) -> list[str]:
-        """Enough to judge by, evenly spread."""
-        return self.present[:: len(self.present) // _SAMPLE + 1]
+    def with_gaps(self, values: Array, gap: Any) -> Array:
+        """From a value for each cell that is present, one for each row."""
+        if len(values) == len(self.texts):
+            return values
+        every = np.full(len(self.texts), gap, values.dtype)
+        every[[cell not in MISSING_FIGURE for cell in self.texts]] = values
+        return every
 
     @cached_property
     def never_varies(self) -> bool:
-        texts = set(self.texts)
-        return len(texts) == 1 or all(cell.lower() in MISSING_ANYWHERE for cell in texts)
+        first = self.texts[0]
+        return all(map(first.__eq__, self.texts)) or MISSING_ANYWHERE.issuperset(self.texts)
 
     def option(self, option: str) -> str:
         """As it would be typed for this column."""

@@ -1,9 +1,14 @@
 """Dates as people write them, with or without a time of day and a zone."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
+
+import numpy as np
+
+from gpevidence.checks import Array
 
 ORDERS = ("dmy", "mdy", "ymd")
 ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6})?)?)?")
@@ -63,6 +68,11 @@ IN_DIGITS = [
 ]
 # Many a plain number looks like these, such as an air pressure of 101325.
 IN_SIX_DIGITS = re.compile(rf"\d\d{_M}{_D}|({_D}|[1-9]){_M}\d\d|({_M}|[1-9]){_D}\d\d")
+# A spreadsheet's count of days, which shows where a date has lost its format.
+_SERIAL = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
+_SERIAL_ORIGIN = np.datetime64("1899-12-30", "us")
+# That is 1982. SAS, Stata and Unix count from later origins, and have not yet come so far.
+_LEAST_LAST_SERIAL = "30000"
 
 
 class Date(NamedTuple):
@@ -74,6 +84,20 @@ class Date(NamedTuple):
     readings: dict[str, datetime]
     aware: bool
     short_year: bool
+
+
+def are_serials(texts: Collection[str]) -> bool:
+    return (
+        all(map(_SERIAL.fullmatch, texts))
+        and max(texts, default="") >= _LEAST_LAST_SERIAL
+        and not all(map(IN_SIX_DIGITS.fullmatch, texts))
+    )
+
+
+def from_serials(texts: Collection[str]) -> Array:
+    """To the second, as a third of a day has no end of decimals."""
+    days = np.array([text.replace(",", ".") for text in texts], float)
+    return _SERIAL_ORIGIN + np.rint(days * 86400).astype("timedelta64[s]")
 
 
 def as_date(text: str) -> Date | None:

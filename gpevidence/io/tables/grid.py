@@ -1,4 +1,4 @@
-"""A text file split into cells. Every line is in the result, with as many cells as it has."""
+"""A text file split into cells. Only blank rows are passed over, and none is padded."""
 
 import csv
 import io
@@ -7,7 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 DELIMITERS = (",", ";", "\t", "|")
+# A table of one column has no delimiter, and its commas need no quotes.
+_ONE_COLUMN = "\x1f"
 _LINES_SNIFFED, _CHARACTERS_SNIFFED = 200, 100_000
 _BETWEEN_NAMES = re.compile(r'[,;\t|"]')
 # The time that CleverCSV takes over a cell can grow as the square of its length.
@@ -15,40 +19,67 @@ _LONG_RUN = re.compile(r'[^,;\t|"\n]{100,}')
 
 
 class Row(NamedTuple):
-    """`line` is where it begins, counted from 1. A value in quotes may run on past its end."""
+    """`line` is where it begins, counted from 1."""
 
     line: int
     cells: list[str]
-    runs_on: bool
 
 
-def read_grid(
-    path: Path, delimiter: str | None, encoding: str, is_name: Callable[[str], bool]
-) -> tuple[list[Row], str]:
-    """And the delimiter. Unless it is given, CleverCSV chooses it from those beside the names."""
+class Grid:
+    """The cells lie end to end, since keeping a list for each row would double the time.
+
+    Attributes:
+        lines, widths: Where each row begins, and how many cells it has.
+        running_on: The rows in which a value in quotes goes past the end of its line.
+    """
+
+    def __init__(
+        self, path: Path, delimiter: str | None, encoding: str, is_name: Callable[[str], bool]
+    ) -> None:
+        text = io.StringIO(_text(path, encoding), newline=None).readlines()
+        self.delimiter = delimiter or _delimiter(text[:_LINES_SNIFFED], is_name)
+        reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        cells: list[str] = []
+        self.lines, self.widths, self.running_on = list[int](), list[int](), list[int]()
+        line = 1
+        try:
+            for row in reader:
+                if "".join(row).strip():
+                    if reader.line_num > line:
+                        self.running_on.append(len(self.lines))
+                    cells += row
+                    self.lines.append(line)
+                    self.widths.append(len(row))
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise ValueError(
+                f"{path}, line {line}: this cannot be split into values ({error}). Check that "
+                "each quote is closed where its value ends, or give --delimiter."
+            ) from None
+        self._cells = np.fromiter(map(str.strip, cells), object, len(cells))
+        self._starts = np.cumsum([0, *self.widths])
+
+    def row(self, place: int) -> Row:
+        start, end = self._starts[place : place + 2]
+        return Row(self.lines[place], self._cells[start:end].tolist())
+
+    def column(self, column: int, first_row: int) -> list[str]:
+        return self._cells[self._starts[first_row:-1] + column].tolist()
+
+
+def _delimiter(lines: list[str], is_name: Callable[[str], bool]) -> str:
+    """One of the signs beside the names, or the commas in decimals and dates could outvote it."""
+
+    def is_beside_a_name(sign: str) -> bool:
+        return any(any(map(is_name, _BETWEEN_NAMES.split(own))) for own in lines if sign in own)
+
+    signs = [*filter(is_beside_a_name, DELIMITERS)] if is_beside_a_name("") else [*DELIMITERS]
+    if len(signs) < 2:
+        return signs[0] if signs else _ONE_COLUMN
     from clevercsv.detect import Detector
 
-    lines = io.StringIO(_text(path, encoding), newline=None).readlines()
-    top = lines[:_LINES_SNIFFED]
-    # Or the commas in a column of decimals or dates could outvote the header.
-    named = "".join(line for line in top if any(map(is_name, _BETWEEN_NAMES.split(line))))
-    if delimiter is None and (signs := [sign for sign in DELIMITERS if sign in named or not named]):
-        sample = _LONG_RUN.sub("x", "".join(top))[:_CHARACTERS_SNIFFED]
-        delimiter = getattr(Detector().detect(sample, signs), "delimiter", "") or signs[0]
-    # A table of one column has no delimiter, and its commas need no quotes.
-    reader = csv.reader(lines, delimiter=delimiter or "\x1f", skipinitialspace=True, strict=True)
-    rows, done = [], 0
-    try:
-        for cells in reader:
-            runs_on = reader.line_num > done + 1
-            rows.append(Row(done + 1, list(map(str.strip, cells)), runs_on))
-            done = reader.line_num
-    except csv.Error as error:
-        raise ValueError(
-            f"{path}, line {done + 1}: this cannot be split into values ({error}). Check that "
-            "each quote is closed where its value ends, or give --delimiter."
-        ) from None
-    return rows, delimiter or ","
+    sample = _LONG_RUN.sub("x", "".join(lines))[:_CHARACTERS_SNIFFED]
+    return getattr(Detector().detect(sample, signs), "delimiter", "") or signs[0]
 
 
 def _text(path: Path, encoding: str) -> str:
@@ -58,9 +89,9 @@ def _text(path: Path, encoding: str) -> str:
     )
     try:
         text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise ValueError(f"--encoding is {encoding!r}. Give one such as cp1252.") from None
-    except UnicodeDecodeError as error:
+    except (LookupError, UnicodeError) as error:
+        if not isinstance(error, UnicodeDecodeError):
+            raise ValueError(f"--encoding is {encoding!r}. Give one such as cp1252.") from None
         line = len(error.object[: error.end].splitlines())
         raise ValueError(f"{path}, line {line}: this is not {encoding} text. {way_out}") from None
     if "\0" in text:

@@ -2,22 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.checks.columns import Column, column_of
 from gpevidence.io.tables.cells import Cells
-from gpevidence.io.tables.dates import HALF_A_DATE, IN_DIGITS, IN_SIX_DIGITS, TIME_OF_DAY, as_date
-from gpevidence.io.tables.numbers import as_number
-from gpevidence.io.tables.sheet import quoted
+from gpevidence.io.tables.dates import (
+    HALF_A_DATE,
+    IN_DIGITS,
+    IN_SIX_DIGITS,
+    TIME_OF_DAY,
+    are_serials,
+    as_date,
+)
+from gpevidence.io.tables.numbers import PLAIN, as_number
+from gpevidence.io.tables.sheet import sampled
+from gpevidence.io.tables.text import quoted
 from gpevidence.io.tables.values import (
     read_categories,
     read_dates,
     read_known_categories,
     read_numbers,
+    read_numbers_in,
 )
 
 Kind = Literal["number", "date", "category"]
@@ -30,13 +39,16 @@ _NEARLY_A_DATE = re.compile(
 )
 _WHOLE_WITH_UNIT = re.compile(r"[0-9]+([^\W\d_]{1,3})")
 _NAME_OF_DATES = re.compile("date|day|datum|month", re.IGNORECASE)
+# Stricter, since sales per day can be of a serial number's size.
+_NAME_OF_SERIALS = re.compile(r"((?<![A-Za-z])(date|DATE)|Date)(s|time)?(?![a-z])|(?i:datum)")
 
 
 def kind_of(cells: Cells) -> Kind:
     """What half or more of it holds. The odd ones out are refused when it is read."""
-    counts = Counter(cells.sample)
+    counts = Counter(sampled(cells.present))
     if not counts:
         return "category"
+    are_plain = all(PLAIN.fullmatch(cell.replace(",", ".")) for cell in counts)
 
     def mostly(test: Callable[[str], object]) -> bool:
         passed = [count for cell, count in counts.items() if test(cell)]
@@ -46,12 +58,12 @@ def kind_of(cells: Cells) -> Kind:
         (TIME_OF_DAY, "a time of day. Give hours as numbers, or join the times to their dates"),
         (HALF_A_DATE, "a date with no day or no year. Write the dates in full"),
     ):
-        if mostly(pattern.fullmatch):
+        if not are_plain and mostly(pattern.fullmatch):
             cell = next(filter(pattern.fullmatch, counts))
             raise cells.refusal(cell, f"{problem}, or give {cells.option('categories')}.")
-    if mostly(
-        lambda cell: not as_number(cell) and (as_date(cell) or _NEARLY_A_DATE.fullmatch(cell))
-    ):
+    if not are_plain and mostly(_is_written_as_a_date):
+        return "date"
+    if _NAME_OF_SERIALS.search(cells.name) and are_serials(cells.present):
         return "date"
     named = _NAME_OF_DATES.search(cells.name)
     if named and mostly(lambda cell: len(cell) == len("20240131") and _is_date(cell)):
@@ -65,12 +77,18 @@ def kind_of(cells: Cells) -> Kind:
             )
             cell = next(filter(pattern.fullmatch, counts))
             raise cells.refusal(cell, f"which could be a date or a number. {way_out}")
+    if are_plain:
+        return "number"
     units = {match and match[1] for match in map(_WHOLE_WITH_UNIT.fullmatch, counts)}
     if len(units) == 1 and None not in units:  # 5mg and 10mg, but not 1st and 2nd
         return "number"
     if mostly(lambda cell: as_number(cell) or _NEARLY_A_NUMBER.fullmatch(cell)):
         return "number"
     return "category"
+
+
+def _is_written_as_a_date(cell: str) -> bool:
+    return not as_number(cell) and bool(_NEARLY_A_DATE.fullmatch(cell) or as_date(cell))
 
 
 def _is_date(cell: str) -> bool:
@@ -82,23 +100,35 @@ def read_column(cells: Cells, declared: Kind | None = None) -> tuple[Array, Colu
     kind = declared or kind_of(cells)
     otherwise = f" or, if they are categories, give {cells.option('categories')}"
     if kind == "number":
-        return read_numbers(cells, otherwise), Column()
-    values, marked = (
-        read_dates(cells, otherwise)
-        if kind == "date"
-        else (read_categories(cells, bool(declared)), True)
-    )
-    return column_of(values, marked, cells.name).encoded(values, marked, cells.name)
+        numbers, unit = read_numbers(cells, otherwise)
+        return numbers, Column(unit=unit)
+    if kind == "date":
+        dates, aware = read_dates(cells, otherwise)
+        return column_of(dates, aware, cells.name).encoded(dates, aware, cells.name)
+    meanings = read_categories(cells, bool(declared))
+    levels = np.fromiter(meanings.values(), object)
+    return _coded(cells, meanings, column_of(levels, True, cells.name), cells.name)
 
 
-def read_column_as(cells: Cells, model: Column) -> tuple[Array, Column]:
+def read_column_as(cells: Cells, model: Column, any_unit: bool = False) -> tuple[Array, Column]:
     """The same, for a column whose kind was decided when a model was built."""
     name = f"{cells.sheet.path}: {quoted(cells.name)}"
     if model.kind == "category":
-        return model.encoded(read_known_categories(cells, model.levels), True, name)
+        return _coded(cells, read_known_categories(cells, model.levels), model, name)
     if model.kind == "date":
         values, aware = read_dates(cells)
         return model.encoded(values, model.aware if np.isnat(values).all() else aware, name)
-    if model.kind == "duration":
-        cells.note("the durations are read as days.")
-    return read_numbers(cells), model
+    if any_unit:
+        return read_numbers(cells)[0], model
+    unit = "days" if model.kind == "duration" else model.unit
+    otherwise = f" or, to take the numbers as they stand, give {cells.option('numbers')}"
+    return read_numbers_in(cells, unit, "the model's column", otherwise), model
+
+
+def _coded(
+    cells: Cells, meanings: Mapping[str, Any], column: Column, name: str
+) -> tuple[Array, Column]:
+    texts = dict.fromkeys(cells.texts)
+    codes, column = column.encoded(np.fromiter(map(meanings.get, texts), object), True, name)
+    code_of = dict(zip(texts, codes.tolist(), strict=True))
+    return np.fromiter(map(code_of.__getitem__, cells.texts), float), column

@@ -1,12 +1,13 @@
 """Numbers as people write them: 1,234.5 or 1.234,5 or 1 234,5, with any kind of minus sign."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 MARKS = {"point": ".", "comma": ","}
 PLAIN = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # Where the one mark could be the decimal mark or could part thousands.
-TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 _PARTS = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−–])?(?P<before>[$€£¥] ?)?(?P<late>[-−])?"
@@ -30,6 +31,23 @@ class Number(NamedTuple):
 
     readings: dict[str, float]
     unit: str
+
+
+def as_plain_numbers(texts: Sequence[str], mark: str, is_known: bool) -> list[float] | None:
+    """The quick way, where there are only digits, signs, exponents and this decimal mark.
+
+    Unless it `is_known` to be that, one of them must show that it does not part thousands.
+    """
+    sign, whole = MARKS[mark], "".join(texts)
+    if not whole.isascii() or whole.encode().translate(None, f"0123456789+-eE{sign}".encode()):
+        return None
+    marked = (text for text in texts if sign in text)
+    if not is_known and sign in whole and all(map(_TWO_WAYS.fullmatch, marked)):
+        return None
+    try:
+        return list(map(float, texts if sign == "." else (t.replace(sign, ".") for t in texts)))
+    except ValueError:
+        return None
 
 
 def as_number(text: str) -> Number | None:

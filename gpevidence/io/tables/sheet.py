@@ -1,7 +1,5 @@
 """A table's header and rows, as text. What is passed over is noted, and all doubt is refused."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,32 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpevidence.io.tables.dates import as_date
-from gpevidence.io.tables.grid import DELIMITERS, Row, read_grid
+from gpevidence.io.tables.grid import DELIMITERS, Grid, Row
 from gpevidence.io.tables.numbers import as_number
+from gpevidence.io.tables.text import MISSING_FIGURE, lines_called, listed, loosely, quoted, tidy
+from gpevidence.model.table import counted
 
-_LONGEST_PREAMBLE = 1000
-
-
-def loosely(name: str) -> str:
-    """Without regard to case, spaces, underscores and hyphens between words, or a leading #."""
-    name = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"^#(?=.)|[\s_]|(?<=\w)-(?=\w)", "", name)
+_LONGEST_PREAMBLE, _SAMPLE = 1000, 2000
 
 
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 40 else f"{text[:40]}...")
-
-
-def listed(items: Sequence[object], most: int = 12) -> str:
-    more = f" and {len(items) - most:,} more" * (len(items) > most)
-    return (
-        ", ".join(quoted(each) if isinstance(each, str) else str(each) for each in items[:most])
-        + more
-    )
-
-
-def lines_called(lines: Sequence[int]) -> str:
-    return f"line{'s' * (len(lines) > 1)} {listed(lines)}"
+def sampled(cells: Sequence[str]) -> Sequence[str]:
+    """Enough to judge by, evenly spread."""
+    return cells[:: len(cells) // _SAMPLE + 1]
 
 
 class Style(NamedTuple):
@@ -77,6 +60,16 @@ class Sheet:
             columns.setdefault(loosely(name), []).append(column)
         return columns
 
+    @cached_property
+    def marks_shown(self) -> list[str]:
+        """The decimal marks that its columns of numbers leave no doubt of."""
+        shown: set[str] = set()
+        for column in self.columns:
+            sample = sampled([cell for cell in column if cell not in MISSING_FIGURE])
+            if all(numbers := [as_number(tidy(cell)) for cell in set(sample)]):
+                shown.update(*(own.readings for own in numbers if own and len(own.readings) == 1))
+        return sorted(shown)
+
     def find(self, name: str, asker: str) -> int:
         if len(found := self.matches(name)) == 1:
             return found[0]
@@ -109,57 +102,45 @@ class Sheet:
 def read_sheet(path: Path, expected: Collection[str] = (), style: Style = Style()) -> Sheet:  # noqa: B008
     """The header is the row with most of the `expected` names, unless the style says where."""
     wanted = set(map(loosely, expected)) - {""}
-    every, delimiter = read_grid(
-        path, style.delimiter, style.encoding, lambda text: loosely(text) in wanted
-    )
-    rows = [row for row in every if any(row.cells)]
-    if not rows:
+    grid = Grid(path, style.delimiter, style.encoding, lambda text: loosely(text) in wanted)
+    if not grid.lines:
         raise ValueError(f"{path} is empty.")
     given, notes = style.header_line, []
-    top = _header(rows, wanted) if given is None else _row_at(path, rows, given)
-    above, header, body = rows[:top], rows[top], rows[top + 1 :]
-    if above and body:
+    if given is not None and given not in grid.lines:
+        raise ValueError(f"--header-line is {given}, but no row of {path} begins there.")
+    top = _header(grid, wanted) if given is None else grid.lines.index(given)
+    header, lines = grid.row(top), grid.lines[top + 1 :]
+    if not lines:
+        raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
+    if top:
         if given is None:
-            _refuse_data_above(path, above, header, body[0])
+            _refuse_data_above(path, grid, top)
         notes.append(
             f"The header is on line {header.line}. The text above it, which begins "
-            f"{quoted(next(filter(None, above[0].cells)))}, is passed over."
+            f"{quoted(next(filter(None, grid.row(0).cells)))}, is passed over."
         )
-    if not body:
-        raise ValueError(f"{path} has no rows below its header, on line {header.line}.")
-    if long := [row for row in body if row.runs_on]:
-        _refuse_data_in_quotes(path, long, delimiter)
+    if long := [grid.row(place) for place in grid.running_on if place > top]:
+        _refuse_data_in_quotes(path, long, grid.delimiter)
         starts = lines_called([row.line for row in long])
         notes.append(f"A value in quotes runs on past the end of {starts}.")
     width = max(column for column, name in enumerate(header.cells, 1) if name)
-    _refuse_ragged(path, header, body, width)
-    columns = [[row.cells[column] for row in body] for column in range(width)]
-    lines = [row.line for row in body]
-    return Sheet(path, header.cells[:width], columns, lines, delimiter, style, notes)
+    _refuse_ragged(path, grid, top, width)
+    columns = [grid.column(column, top + 1) for column in range(width)]
+    return Sheet(path, header.cells[:width], columns, lines, grid.delimiter, style, notes)
 
 
-def _filled(row: Row) -> int:
-    return sum(map(bool, row.cells))
-
-
-def _header(rows: Sequence[Row], wanted: set[str]) -> int:
-    rows = rows[:_LONGEST_PREAMBLE]
-    usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+def _header(grid: Grid, wanted: set[str]) -> int:
+    widths = grid.widths[:_LONGEST_PREAMBLE]
+    usual = Counter(reversed(widths)).most_common(1)[0][0]
 
     def claim(place: int) -> tuple[int, bool, int]:
-        row = rows[place]
-        named = len(wanted.intersection(map(loosely, row.cells)))
+        cells = grid.row(place).cells
+        named, filled = len(wanted.intersection(map(loosely, cells))), sum(map(bool, cells))
         # A title may be the same word as a column's name, but it fills less of its row.
-        return named, len(row.cells) == usual, _filled(row) if named else min(_filled(row), 2)
+        return named, len(cells) == usual, filled if named else min(filled, 2)
 
-    return max(range(len(rows)), key=claim)
-
-
-def _row_at(path: Path, rows: Sequence[Row], line: int) -> int:
-    for place, row in enumerate(rows):
-        if row.line == line:
-            return place
-    raise ValueError(f"--header-line is {line}, but no row of {path} begins there.")
+    unbeatable = claim(0) == (len(wanted), True, usual)
+    return 0 if unbeatable else max(range(len(widths)), key=claim)
 
 
 def _figures(cells: Sequence[str]) -> list[int]:
@@ -169,7 +150,7 @@ def _figures(cells: Sequence[str]) -> list[int]:
 
 def _refuse_data_in_quotes(path: Path, rows: Sequence[Row], delimiter: str) -> None:
     """Two stray quotes, such as ditto marks or inches, would hide the rows between them."""
-    for line, cells, _ in rows:
+    for line, cells in rows:
         inner = (text.split(delimiter) for cell in cells for text in cell.split("\n"))
         if (usual := _figures(cells)) and any(
             len(own) == len(cells) and _figures(own) == usual for own in inner
@@ -180,10 +161,10 @@ def _refuse_data_in_quotes(path: Path, rows: Sequence[Row], delimiter: str) -> N
             )
 
 
-def _refuse_data_above(path: Path, above: Sequence[Row], header: Row, first: Row) -> None:
+def _refuse_data_above(path: Path, grid: Grid, top: int) -> None:
     """A title may have a year in it, but has no numbers and dates just where the data do."""
-    usual = _figures(first.cells)
-    for row in above:
+    header, usual = grid.row(top), _figures(grid.row(top + 1).cells)
+    for row in map(grid.row, range(top)):
         if usual and _figures(row.cells) == usual:
             raise ValueError(
                 f"{path}, line {row.line}: this looks like data, but the names asked for are on "
@@ -191,11 +172,14 @@ def _refuse_data_above(path: Path, above: Sequence[Row], header: Row, first: Row
             )
 
 
-def _refuse_ragged(path: Path, header: Row, body: Sequence[Row], width: int) -> None:
+def _refuse_ragged(path: Path, grid: Grid, top: int, width: int) -> None:
     """Every row may end in spare delimiters, and so may the header. One row alone may not."""
-    usual = Counter(len(row.cells) for row in body).most_common(1)[0][0]
+    header, widths = grid.row(top), Counter(grid.widths[top + 1 :])
+    usual = widths.most_common(1)[0][0]
+    if widths.keys() == {width}:
+        return
     allowed = {length for length in (len(header.cells), usual) if length >= width}
-    for line, cells, _ in body:
+    for line, cells in map(grid.row, range(top + 1, len(grid.lines))):
         if len(cells) not in allowed or any(cells[width:]):
             way_out = (
                 "Give every column a name, and put quotes round a value that holds the delimiter"
@@ -203,7 +187,7 @@ def _refuse_ragged(path: Path, header: Row, body: Sequence[Row], width: int) -> 
                 else "Complete the line, or remove it"
             )
             raise ValueError(
-                f"{path}, line {line}: the header, on line {header.line}, names {width} "
-                f"column{'s' * (width > 1)}, but this line has {len(cells)}: {listed(cells, 8)}. "
+                f"{path}, line {line}: the header, on line {header.line}, names "
+                f"{counted(width, 'column')}, but this line has {len(cells)}: {listed(cells, 8)}. "
                 f"{way_out}. If the file is split wrongly, give --delimiter or --header-line."
             )

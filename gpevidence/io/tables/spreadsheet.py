@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from gpevidence.io.tables.cells import tidy
 from gpevidence.io.tables.numbers import PLAIN, as_number
+from gpevidence.io.tables.text import tidy
 
 # Spreadsheets run a cell that begins with one of these as a formula, even inside quotes.
 _FORMULA = re.compile(r'[\s\x00-\x1f"]*[-+=@－＋＝＠]')

@@ -10,34 +10,46 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.checks.arrays import LARGEST
 from gpevidence.checks.columns import FEWEST_ROWS_OF_IDENTIFIER, IDENTIFYING_SHARE
-from gpevidence.io.tables.cells import MISSING_ANYWHERE, Cells, tidy
-from gpevidence.io.tables.dates import ISO, ORDERS, as_date
-from gpevidence.io.tables.numbers import MARKS, PLAIN, TWO_WAYS, Number, as_number
-from gpevidence.io.tables.sheet import Sheet, listed, quoted
+from gpevidence.io.tables.cells import Cells
+from gpevidence.io.tables.dates import ISO, ORDERS, are_serials, as_date, from_serials
+from gpevidence.io.tables.numbers import MARKS, Number, as_number, as_plain_numbers
+from gpevidence.io.tables.text import MISSING_ANYWHERE, listed, quoted, tidy
 
 # Years of two digits that lie further apart may be on the wrong sides of a century's turn.
 _LONGEST_SPAN_OF_SHORT_YEARS = 50
+# 5% and 0.05 are one quantity, so a bare number cannot be taken to be in these.
+_FRACTIONS = ("%", "‰")
 
 
-def read_numbers(cells: Cells, otherwise: str = "") -> Array:
-    """With NaN where one is missing. `otherwise` is a second way out for one that is no number."""
-    present, points = cells.present, [cell for cell in cells.present if "." in cell]
-    settled = not points or (
-        cells.sheet.style.decimal != "comma" and not all(map(TWO_WAYS.fullmatch, points))
-    )
-    if settled and all(map(PLAIN.fullmatch, present)):
-        known = dict(zip(present, map(float, present), strict=True))
+def read_numbers(cells: Cells, otherwise: str = "") -> tuple[Array, str]:
+    """With NaN where one is missing, and their unit. `otherwise` is a second way out of a word."""
+    given, unit = cells.sheet.style.decimal, ""
+    for mark in [given] if given else MARKS:
+        is_known = bool(given) or (mark, cells.sheet.delimiter) == ("point", ",")
+        if (numbers := as_plain_numbers(cells.present, mark, is_known)) is not None:
+            break
     else:
         parsed = cells.parsed(as_number, f"which is not a number. Correct it{otherwise}.")
         units = {cell: number.unit for cell, number in parsed.items()}
         cells.require_alike(units, f"in its unit. Write them all alike{otherwise}.")
-        mark = _decimal_mark(cells, parsed)
-        known = {cell: number.readings[mark] for cell, number in parsed.items()}
-        if parsed[first := present[0]].unit:
-            cells.note(f"the unit is left off: {quoted(first)} is read as {known[first]:.15g}.")
-    values = np.array([known.get(cell, np.nan) for cell in cells.texts])
+        mark, first = _decimal_mark(cells, parsed), cells.present[0]
+        numbers = [parsed[cell].readings[mark] for cell in cells.present]
+        if unit := units[first]:
+            cells.note(f"the unit is left off: {quoted(first)} is read as {numbers[0]:.15g}.")
+    values = cells.with_gaps(np.array(numbers, float), np.nan)
     for row in np.flatnonzero(np.abs(values) > LARGEST)[:1]:
         raise cells.refusal(cells.texts[row], f"which is beyond {LARGEST}. Change the units.")
+    return values, unit
+
+
+def read_numbers_in(cells: Cells, unit: str, owner: str, otherwise: str = "") -> Array:
+    """Numbers that must be in the unit of their `owner`, which may have none."""
+    values, own = read_numbers(cells)
+    if own != unit and cells.present:
+        theirs = f"{owner} is in {unit}" if unit else f"{owner} has no unit"
+        if (own and unit) or own + unit in _FRACTIONS:
+            raise cells.refusal(cells.present[0], f"but {theirs}. Write them alike{otherwise}.")
+        cells.note(f"the numbers are taken as they stand, though {theirs}.")
     return values
 
 
@@ -52,7 +64,7 @@ def _decimal_mark(cells: Cells, parsed: Mapping[str, Number]) -> str:
     if written == ["point"] and delimiter == ",":
         return "point"
     # Commas between fields go with decimal points, and semicolons with decimal commas.
-    customary, shown = {",": "point", ";": "comma"}.get(delimiter), _marks_shown(cells.sheet)
+    customary, shown = {",": "point", ";": "comma"}.get(delimiter), cells.sheet.marks_shown
     if len(shown) == 1 and (shown == written or customary in (None, *shown)):
         return shown[0]
     if written == ["point"] and not (customary or shown) and len(doubtful) == len(parsed):
@@ -62,20 +74,16 @@ def _decimal_mark(cells: Cells, parsed: Mapping[str, Number]) -> str:
     raise cells.refusal(doubtful[0], f"which is {', or '.join(ways)}. Give one.")
 
 
-def _marks_shown(sheet: Sheet) -> list[str]:
-    """Those that its columns of numbers leave no doubt of."""
-    shown: set[str] = set()
-    for column in range(len(sheet.columns)):
-        if all(numbers := list(map(as_number, Cells(sheet, column).sample))):
-            shown.update(*(each.readings for each in numbers if each and len(each.readings) == 1))
-    return sorted(shown)
-
-
 def read_dates(cells: Cells, otherwise: str = "") -> tuple[Array, bool]:
     """And whether they have a time zone."""
-    if all(map(ISO.fullmatch, cells.texts)):
+    if all(map(ISO.fullmatch, cells.present)):
         with suppress(ValueError):  # the longer way names the line
-            return np.array(cells.texts, "datetime64[us]"), False
+            return cells.with_gaps(np.array(cells.present, "datetime64[us]"), "NaT"), False
+    if are_serials(cells.present):
+        dates = from_serials(cells.present)
+        first = f"{quoted(cells.present[0])} is read as {dates[0].astype('datetime64[D]')}"
+        cells.note(f"the dates are a spreadsheet's serial numbers: {first}.")
+        return cells.with_gaps(dates, "NaT"), False
     parsed = cells.parsed(as_date, f"which is not a date. Write it like 2024-01-31{otherwise}.")
     zones = {cell: date.aware for cell, date in parsed.items()}
     cells.require_alike(zones, "in having a time zone or not. Write them all alike.")
@@ -99,16 +107,15 @@ def _spelling(level: Any) -> str:
     return tidy(str(level)).casefold().removesuffix(".0").rstrip(".")
 
 
-def read_categories(cells: Cells, declared: bool) -> Array:
-    """If they are `declared`, each is taken as it is written, and only a blank is missing."""
+def read_categories(cells: Cells, declared: bool) -> dict[str, Any]:
+    """What each text stands for. If they are `declared`, only a blank is missing."""
     missing = ("",) if declared else MISSING_ANYWHERE
-    counts = Counter(cell for cell in cells.texts if cell.lower() not in missing)
-    known: dict[str, Any] = {cell: cell for cell in counts}
+    counts = Counter({cell: n for cell, n in Counter(cells.texts).items() if cell not in missing})
     if {cell.lower() for cell in counts} <= {"true", "false"}:
-        known = {cell: cell.lower() == "true" for cell in counts}
-    elif not declared:
+        return {cell: cell.lower() == "true" for cell in counts}
+    if not declared:
         _refuse_doubtful_categories(cells, counts)
-    return np.fromiter(map(known.get, cells.texts), object)
+    return {cell: cell for cell in counts}
 
 
 def _refuse_doubtful_categories(cells: Cells, counts: Counter[str]) -> None:
@@ -128,7 +135,7 @@ def _refuse_doubtful_categories(cells: Cells, counts: Counter[str]) -> None:
         cells.note(f"these categories have only one row, so check their spelling: {listed(lone)}.")
 
 
-def read_known_categories(cells: Cells, levels: Sequence[Any]) -> Array:
+def read_known_categories(cells: Cells, levels: Sequence[Any]) -> dict[str, Any]:
     """As the model's own `levels`, which need not be text, wherever one is meant."""
     known: dict[str, Any] = {tidy(str(level)): level for level in levels}
     spellings: dict[str, list[Any]] = {}
@@ -136,7 +143,7 @@ def read_known_categories(cells: Cells, levels: Sequence[Any]) -> Array:
         spellings.setdefault(_spelling(level), []).append(level)
     new = []
     for cell in dict.fromkeys(cells.texts):
-        if cell not in known and cell.lower() not in MISSING_ANYWHERE:
+        if cell not in known and cell not in MISSING_ANYWHERE:
             alike = spellings.get(_spelling(cell), [])
             if len(alike) > 1 or (not alike and all(isinstance(each, bool) for each in levels)):
                 raise cells.refusal(
@@ -149,4 +156,4 @@ def read_known_categories(cells: Cells, levels: Sequence[Any]) -> Array:
             f"the model has never met {listed(new)}. It predicts from what its own categories "
             f"have in common: {listed(levels)}."
         )
-    return np.fromiter(map(known.get, cells.texts), object)
+    return known
