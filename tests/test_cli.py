@@ -327,7 +327,7 @@ def test_kernel_text_gives_the_kernel_that_python_would(text, kernel):
         ("Linear(origin=fixed(1))", 1, "plain number"),
         ("Polynomial(1000000000)", 1, "degree is 1,000,000,000. It can be at most 100"),
         ("3", 1, "not a kernel"),
-        ("SpectralMixture(1000000000)", 1, "at most 100"),
+        ("SpectralMixture(1000000000)", 1, "at most 200"),
         ("(" * 900 + "RBF" + ")" * 900, 21, "at most 20 deep"),
         ("__import__('os').mkdir('made')", 1, "not a kernel"),
     ],

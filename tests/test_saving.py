@@ -643,7 +643,7 @@ def npy(array, **options):
         ({"members": {"0.npy": npy(X).replace(b"(30, 3), }      ", b"(3000000, 30), }")}}, "shape"),
         ({"members": {"fit.json": "[" * 10**6}}, "nested more than 128"),
         ({"change": lambda d: d.update(fit=json.loads("[" * 200 + "]" * 200))}, "nested more than"),
-        ({"change": lambda d: d["fit"]["model"].update(kernel=VAST)}, "the limit is 200"),
+        ({"change": lambda d: d["fit"]["model"].update(kernel=VAST)}, "at most 200"),
         ({"compression": zipfile.ZIP_DEFLATED}, "compressed"),
         ({"change": lambda d: d["fit"]["model"]["kernel"].update({"$": "print"})}, "unknown type"),
     ],

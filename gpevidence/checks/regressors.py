@@ -7,6 +7,7 @@ import numpy as np
 
 from gpevidence.checks.arrays import Array
 from gpevidence.checks.table import Key, Table
+from gpevidence.checks.wording import rows_called
 
 
 class Regressors(NamedTuple):
@@ -38,8 +39,9 @@ class Regressors(NamedTuple):
         for column, levels in self.known.items():
             if len(unseen := np.flatnonzero(~np.isin(X[:, column], levels))):
                 raise ValueError(
-                    f"Row {unseen[0]} has a new category in column {self.table.label(column)!r}, "
-                    "for which the mean has no offset. Leave that column to the kernel."
+                    f"Column {self.table.label(column)!r} has a new category at "
+                    f"{rows_called(unseen[0])}, for which the mean has no offset. Leave that "
+                    "column to the kernel."
                 )
         own = X[:, self.columns]
         return np.where(np.isnan(self.levels), own, own == self.levels) if self.known else own

@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from gpevidence.checks import NumericalError
+from gpevidence.checks.wording import worded
 from gpevidence.cli import compare, demo, fit, predict, traces
-from gpevidence.cli.output import tell
+from gpevidence.cli.output import WORDING, tell
 
 _COMMANDS = {
     "fit": (fit, "fit a Gaussian process to a table"),
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     options = parser.parse_args(arguments)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), worded(WORDING):
             warnings.showwarning = lambda message, *_, **__: tell(f"gpevidence: {message}")
             options.run(options)
         sys.stdout.flush()
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.exit(1)
     except KeyboardInterrupt:
         parser.exit(130)
-    except (ValueError, OSError, MemoryError, NumericalError) as error:
+    except (ValueError, OSError, MemoryError, ArithmeticError) as error:
         message = str(error) or "There is not enough memory. Use fewer rows."
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."

@@ -3,9 +3,10 @@
 import argparse
 
 from gpevidence.cli import training
-from gpevidence.cli.output import in_command_line_terms, print_json, tell
-from gpevidence.cli.reading import errors_by_line
+from gpevidence.cli.output import tell
+from gpevidence.cli.reading import rows_as_lines
 from gpevidence.gp import GP
+from gpevidence.io.strict import strict_json
 from gpevidence.model import compare
 
 
@@ -28,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
             "Give two or more different kernels, as in --kernel RBF --kernel Matern32."
         )
     data = training.read(options, options.kernel)
-    with errors_by_line(options.data, data.sheet.lines):
+    with rows_as_lines(options.data, data.sheet.lines):
         models = [GP(data.X, data.y, kernel, **data.options) for kernel in data.kernels]
         tell(f"Comparing {len(models)} kernels for {data}.")
         comparison = compare(
@@ -38,8 +39,7 @@ def run(options: argparse.Namespace) -> None:
             progress=options.progress,
         )
     if options.json:
-        notes = [*data.sheet.notes, *map(in_command_line_terms, comparison._notes())]
-        ranking = {"best": comparison.best, "models": list(comparison._records())}
-        print_json(data.record() | ranking | {"notes": notes})
+        ranking = {"best": comparison.best, "models": comparison.to_records()}
+        print(strict_json(data.record(comparison.notes) | ranking))
     else:
-        print(in_command_line_terms(str(comparison)))
+        print(comparison)

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from gpevidence.cli import training
-from gpevidence.cli.output import check_outputs, in_command_line_terms, print_json, tell
-from gpevidence.cli.reading import errors_by_line, number
+from gpevidence.cli.output import check_outputs, tell
+from gpevidence.cli.reading import number, rows_as_lines
 from gpevidence.gp import GP, GPFit
 from gpevidence.gp.search import KernelSearch, search
 from gpevidence.io.atomic import replacing
 from gpevidence.io.saved import save
+from gpevidence.io.strict import strict_json
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -41,7 +42,7 @@ def run(options: argparse.Namespace) -> None:
     _check(options)
     data, found = training.read(options, options.kernel), None
     shared = {"seed": options.seed, "progress": options.progress}
-    with errors_by_line(options.data, data.sheet.lines):
+    with rows_as_lines(options.data, data.sheet.lines):
         if options.search:
             tell(f"Searching for a kernel for {data}.")
             shared |= {"seconds": options.seconds} if options.seconds else {}
@@ -55,10 +56,9 @@ def run(options: argparse.Namespace) -> None:
         save(fit, options.save)
         tell(f"Saved the fit to {options.save}.")
     if options.json:
-        notes = [*data.sheet.notes, *map(in_command_line_terms, fit._notes())]
-        print_json(data.record() | _record(fit, found) | {"notes": notes})
+        print(strict_json(data.record(fit.notes) | _record(fit, found)))
     else:
-        print(in_command_line_terms(f"{found}\n\n{fit}" if found else str(fit)))
+        print(f"{found}\n\n{fit}" if found else fit)
     if options.plot:
         _draw(fit, options.plot)
         tell(f"Drew the fit in {options.plot}.")
@@ -90,7 +90,7 @@ def _draw(fit: GPFit, path: Path) -> None:
 
 def _record(fit: GPFit, found: KernelSearch | None) -> dict[str, Any]:
     record: dict[str, Any] = {
-        "kernel": fit.model._binding.formula,
+        "kernel": fit.model.formula,
         "log_marginal_likelihood": fit.log_marginal_likelihood,
         "parameters": fit.parameters,
         "standard_errors": {} if fit.converged is None else fit.standard_errors,
@@ -100,7 +100,7 @@ def _record(fit: GPFit, found: KernelSearch | None) -> dict[str, Any]:
         "irrelevant_columns": fit.irrelevant_columns,
     }
     if found:
-        models = list(found.comparison._records())
+        models = found.comparison.to_records()
         record["search"] = {"description": found.description, "models": models}
         record["search"]["complete"] = found.complete
     return record

@@ -1,40 +1,27 @@
 """Results go to standard output or to files, and everything else to standard error."""
 
-import json
 import os
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+
+from gpevidence.checks.wording import Wording
+
+WORDING = Wording(
+    {
+        'copies="keep"': "--copies keep",
+        'solver="auto"': "--solver auto",
+        'solver="statespace"': "--solver statespace",
+        "pass it to fit(start=...)": "try more --starts",
+        "rows=": "--rows",
+        "y_error": "--error",
+    }
+)
 
 
 def tell(*messages: str) -> None:
     for message in messages:
         print(message, file=sys.stderr, flush=True)
-
-
-def print_json(content: Mapping[str, Any]) -> None:
-    """Strict JSON has no NaN or infinity, so those are null."""
-    loose = json.dumps(content, default=lambda array: array.tolist())
-    print(json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=2))
-
-
-def in_command_line_terms(text: str, path: Path | None = None, lines: Sequence[int] = ()) -> str:
-    """One of the library's messages, with options for its keywords and lines for its rows."""
-    text = re.sub(r'\b(copies|solver|missing)="(\w+)"', r"--\1 \2", text)
-    text = re.sub(r"pass\s+it\s+to\s+fit\(start=\.\.\.\)", "try more --starts", text)
-    text = re.sub(r"\brows=(?=\s+takes)", "--rows", text)
-    if not lines:
-        return text
-    text = re.sub(
-        r"\bbut rows (\d+) and (\d+)",
-        lambda rows: f"but lines {lines[int(rows[1])]} and {lines[int(rows[2])]} of {path}",
-        text.replace("give y_error", "give --error"),
-    )
-    return re.sub(
-        r"\bat row (\d+)( of X)?", lambda row: f"at line {lines[int(row[1])]} of {path}", text
-    )
 
 
 def check_outputs(outputs: Mapping[str, Path | None], inputs: Sequence[Path]) -> None:

@@ -3,28 +3,25 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.checks.table import Table
 from gpevidence.cli import reading
-from gpevidence.cli.output import check_outputs, print_json, tell
-from gpevidence.gp import GP
-from gpevidence.gp.experts import Experts
+from gpevidence.cli.output import check_outputs, tell
 from gpevidence.io.atomic import replacing
 from gpevidence.io.saved import load
+from gpevidence.io.saved.data import inputs_of
+from gpevidence.io.strict import strict_json
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import read_column_as
 from gpevidence.io.tables.sheet import Sheet
 from gpevidence.io.tables.spreadsheet import as_csv
 from gpevidence.io.tables.text import listed, loosely
 from gpevidence.model.table import counted
-from gpevidence.models import Linear, SparseBayes
 
 _ADDED = ("mean", "std", "lower", "upper")
 
@@ -56,7 +53,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     check_outputs({"--output": options.output}, [options.model, options.data])
     fit = load(options.model)
-    known = _inputs_of(fit, options.model)
+    if (known := inputs_of(fit.model)) is None:
+        raise ValueError(
+            f"{options.model} does not predict one number from a row of inputs. Open it in Python, "
+            "with gpevidence.load."
+        )
     with reading.table(options.data, options.inputs or known.columns, options) as sheet:
         columns = _columns(sheet, known, options.inputs)
         any_unit = reading.named(sheet, options.numbers, "--numbers")
@@ -75,7 +76,7 @@ def run(options: argparse.Namespace) -> None:
             tuple(kind for _, kind in each),
             known.columns,
         )
-        with reading.errors_by_line(options.data, np.compress(whole, sheet.lines).tolist()):
+        with reading.rows_as_lines(options.data, np.compress(whole, sheet.lines).tolist()):
             prediction = fit.predict(X)
             figures[:2, whole] = np.reshape(prediction.moments(options.latent), (2, -1))
             figures[2:, whole] = np.reshape(
@@ -86,19 +87,7 @@ def run(options: argparse.Namespace) -> None:
     if options.json:
         rows = {"columns": sheet.header, "rows": list(zip(*sheet.columns, strict=True))}
         added = dict(zip(_ADDED, figures, strict=True))
-        print_json(rows | added | {"level": options.level, "notes": sheet.notes})
-
-
-def _inputs_of(fit: Any, path: Path) -> Table:
-    model = fit.model
-    if isinstance(model, GP | Experts):
-        return model._data.table
-    if isinstance(model, Linear | SparseBayes) and model.X.size and model.y.size == len(model.X):
-        return replace(Table.of(model.X), columns=model._names or ())
-    raise ValueError(
-        f"{path} does not predict one number from a row of inputs. Open it in Python, with "
-        "gpevidence.load."
-    )
+        print(strict_json(rows | added | {"level": options.level, "notes": sheet.notes}))
 
 
 def _columns(sheet: Sheet, known: Table, given: Sequence[str] | None) -> list[int]:

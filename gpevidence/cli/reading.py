@@ -2,14 +2,15 @@
 
 import argparse
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.cli.output import in_command_line_terms, tell
+from gpevidence.checks.wording import worded
+from gpevidence.cli.output import WORDING, tell
 from gpevidence.io.tables.dates import ORDERS
 from gpevidence.io.tables.numbers import MARKS
 from gpevidence.io.tables.sheet import Sheet, Style, read_sheet
@@ -82,10 +83,6 @@ def incomplete_rows(sheet: Sheet, values: dict[int, Array], way_out: str, outcom
     return mask
 
 
-@contextmanager
-def errors_by_line(path: Path, lines: Sequence[int]) -> Iterator[None]:
+def rows_as_lines(path: Path, lines: Sequence[int]) -> AbstractContextManager[None]:
     """The library counts rows from 0, and the user knows only the file's lines."""
-    try:
-        yield
-    except (ValueError, ArithmeticError) as error:
-        raise ValueError(in_command_line_terms(str(error), path, lines)) from None
+    return worded(WORDING._replace(source=str(path), lines=lines))

@@ -98,8 +98,9 @@ class Training(NamedTuple):
     def inputs(self) -> dict[str, Kind]:
         return {name: own.kind for name, own in zip(self.X.columns, self.X.kinds, strict=True)}
 
-    def record(self) -> dict[str, Any]:
-        return {"target": self.y.name, "inputs": self.inputs, "rows": len(self.y)}
+    def record(self, notes: Sequence[str]) -> dict[str, Any]:
+        about = {"target": self.y.name, "inputs": self.inputs, "rows": len(self.y)}
+        return about | {"notes": [*self.sheet.notes, *notes]}
 
 
 def read(options: argparse.Namespace, kernels: Sequence[str]) -> Training:

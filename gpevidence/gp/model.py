@@ -153,6 +153,11 @@ class GP(Model[GPFit]):
     def kind(self) -> str:
         return self._kind_with(self._structure.solver)
 
+    @property
+    def formula(self) -> str:
+        """The kernel in brief, as the summary shows it."""
+        return self._binding.formula
+
     def _kind_with(self, solver: Solver) -> str:
         if self._structure.restricted:
             return "restricted"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.checks.wording import term
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.observations import Observations
 from gpevidence.kernels import Constant, White
@@ -69,9 +70,10 @@ def data_notes(data: Observations) -> Iterator[str]:
         yield f"Rows of weight zero were left out: {dropped:,}."
     if data.merged:
         reason = "as asked" if data.copies == "merge" else "more often than y would tie by chance"
+        keep = term('copies="keep"')
         yield (
             f"{rows(data.merged)} another. Such copies count once ({reason}); "
-            'copies="keep" counts them all.'
+            f"{keep} counts them all."
         )
     if data.tied:
         reason = "as asked" if data.copies == "keep" else "y is coarse enough to tie by chance"

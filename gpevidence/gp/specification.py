@@ -7,6 +7,7 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.checks.regressors import Regressors
+from gpevidence.checks.wording import rows_called, term
 from gpevidence.gp.functions import Function, function_requests, labelled
 from gpevidence.gp.likelihood import Structure
 from gpevidence.gp.means import MeanParts
@@ -121,8 +122,8 @@ def refuse_conflict(data: Observations, structure: Structure, kernel: Kernel) ->
         raise ValueError('Inducing points need some noise. Let it be fitted, or use "vecchia".')
     if noise_free and data.conflict:
         raise ValueError(
-            f"noise is 0, but rows {data.conflict[0]} and {data.conflict[1]} have the same X "
-            "and different y. Leave noise to be fitted, or give y_error."
+            f"noise is 0, but {rows_called(*data.conflict)} have the same X and different y. "
+            f"Leave noise to be fitted, or give {term('y_error')}."
         )
 
 

@@ -17,6 +17,7 @@ from gpevidence.kernels.survey import Survey
 from gpevidence.numerics.linalg import matmul
 from gpevidence.parameters import Guide, Value
 
+_MOST_COMPONENTS = 200
 _ROTATION = np.array([[[1.0, 0], [0, 1]], [[0, 1], [-1, 0]]])
 # With fewer, the state would be small enough to be compiled afresh at each size.
 _FEWEST_HARMONICS = 4
@@ -163,6 +164,8 @@ class SpectralMixture(Formula):
     ) -> None:
         super().__init__(variance, period=period, lengthscale=lengthscale, **options)
         self.components = as_count(components, "components")
+        if self.components > _MOST_COMPONENTS:
+            raise ValueError(f"components is {components:,}. It can be at most {_MOST_COMPONENTS}.")
 
     def block(self, pairs: Pairs) -> Block:
         return blocks.on_columns(self._waves, pairs, self._indices)

@@ -19,7 +19,7 @@ from gpevidence import kernels
 from gpevidence.kernels.base import Kernel
 from gpevidence.parameters import Parameter
 
-LONGEST, DEEPEST, MOST_COMPONENTS = 2000, 20, 100
+LONGEST, DEEPEST = 2000, 20
 
 KERNELS: dict[str, type[Kernel]] = {
     name: kind
@@ -149,10 +149,7 @@ class _Parser:
             )
         values, named = self._arguments()
         with self._blaming(token):
-            result = call(*values, **named)
-        if getattr(result, "components", 0) > MOST_COMPONENTS:
-            raise self._mistake(token, f"Its components can be at most {MOST_COMPONENTS}.")
-        return result
+            return call(*values, **named)
 
     def _number(self) -> float | timedelta:
         token = self._left.pop()

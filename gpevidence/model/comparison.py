@@ -168,11 +168,20 @@ class Comparison(Sectioned):
                 "kind": each.kind,
             }
 
+    def to_records(self) -> list[dict[str, Any]]:
+        """The rows of `to_frame` as dicts, which need no pandas."""
+        return list(self._records())
+
+    @property
+    def notes(self) -> list[str]:
+        """The sentences below the table."""
+        return list(self._notes())
+
     def to_frame(self) -> Any:
         """The table as a pandas frame, indexed by model. Bayes factors are against the best."""
         import pandas
 
-        return pandas.DataFrame(list(self._records())).set_index("model")
+        return pandas.DataFrame(self.to_records()).set_index("model")
 
     def _table(self) -> tuple[list[str], list[list[str]]]:
         header = ["model", "log evidence", "ln B", "log10 B", "probability", "evidence against"]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.checks.wording import term
 from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy, Likelihood
 from gpevidence.model.profile import Profile
@@ -180,6 +181,11 @@ class Fit(Sectioned):
             return f"at your {name} bound: the data would take it further"
         return f"at its {name} limit: {slot.guide.meanings[end]}"
 
+    @property
+    def notes(self) -> list[str]:
+        """The sentences below the summary's table."""
+        return list(self._notes())
+
     def _notes(self) -> Iterator[str]:
         if self._search is None:
             yield "Nothing was optimised: the parameters are as given, or chosen from the data."
@@ -192,7 +198,7 @@ class Fit(Sectioned):
         else:
             yield (
                 f"The fit did not converge, after {effort}. To go on from here, "
-                "pass it to fit(start=...)."
+                f"{term('pass it to fit(start=...)')}."
             )
         if search.failures:
             yield f"{search.failures} trial points had no finite likelihood, and were passed over."

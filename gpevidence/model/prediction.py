@@ -16,6 +16,7 @@ from gpevidence.checks import (
     as_numbers,
     as_row_values,
 )
+from gpevidence.checks.wording import rows_called
 
 
 class Distribution(Immutable, ABC):
@@ -148,7 +149,7 @@ class Prediction(Distribution):
 def finite(array: Array) -> Array:
     if not np.isfinite(array).all():
         row = np.flatnonzero(~np.isfinite(array))[0]
-        raise NumericalError(f"The prediction overflows at row {row} of X, too far from the data.")
+        raise NumericalError(f"The prediction overflows at {rows_called(row)}, far from the data.")
     return array
 
 

@@ -2,6 +2,7 @@
 
 from gpevidence.checks import Array, as_choice
 from gpevidence.checks.memory import memory_limit
+from gpevidence.checks.wording import term
 from gpevidence.kernels import Kernel
 from gpevidence.solvers.automatic import Automatic
 from gpevidence.solvers.base import (
@@ -57,10 +58,11 @@ def choose_solver(
         return solver
     if solver == "statespace":
         if why := obstacle(kernel, X.shape[1]):
+            asked, automatic = term('solver="statespace"'), term('solver="auto"')
             raise ValueError(
-                f'solver="statespace" needs a kernel with a state-space form, but {why}. Use '
+                f"{asked} needs a kernel with a state-space form, but {why}. Use "
                 "Matern12, Matern32, Matern52, SHO, Periodic, Brownian, Linear, Constant or White "
-                'on one column, or leave solver="auto".'
+                f"on one column, or leave {automatic}."
             )
         return Kalman(len(X))
     if solver != "auto":

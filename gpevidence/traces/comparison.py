@@ -1,6 +1,5 @@
 """Runs of other programs side by side, with the Bayes factors between them."""
 
-import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpevidence.checks import Seed
+from gpevidence.io.strict import strict_json
 from gpevidence.model.table import Grid, Section, Sectioned, with_error, wrapped
 from gpevidence.traces.runs import STEPPING_STONE, TraceRun, estimate_runs
 
@@ -150,11 +150,11 @@ class TraceComparison(Sectioned):
             "runs": self._records(),
             "best_runs": self.best_runs,
             "names": self.names,
-            "log10_bayes_factors": pairs[..., 0].tolist(),
-            "log10_bayes_factor_errors": pairs[..., 1].tolist(),
+            "log10_bayes_factors": pairs[..., 0],
+            "log10_bayes_factor_errors": pairs[..., 1],
             "notes": list(self._notes()),
         }
-        return json.dumps(json.loads(json.dumps(content), parse_constant=lambda _: None), indent=2)
+        return strict_json(content)
 
     def _run_table(self) -> Grid:
         header = ["treatment", "run", "method", "column", "ln evidence", "ESS", "samples"]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array, as_choice
+from gpevidence.checks.wording import rows_called
 from gpevidence.parameters import Layout, Request, numbered
 from gpevidence.warps.formulas import BoxCox, Image, Log, Logit, SinhArcsinh, Tanh, Warp, YeoJohnson
 
@@ -175,8 +176,8 @@ class Chain:
             way_out = "give Logit(low, high)" if high < np.inf else "shift y above 0"
             bounds = f"above {low:g}" + f" and below {high:g}" * (high < np.inf)
             raise ValueError(
-                f"y is {y[outside[0]]:g} at row {outside[0]}, but {self.warps[0]} needs it "
-                f"{bounds}. Rows outside: {len(outside):,}. Remove them, or {way_out}."
+                f"y is {y[outside[0]]:g} at {rows_called(outside[0])}, but {self.warps[0]} "
+                f"needs it {bounds}. Rows outside: {len(outside):,}. Remove them, or {way_out}."
             )
 
     def frozen(self, y: Array) -> "Chain":

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
+from gpevidence.checks.wording import term
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.search.design import NO_STRUCTURE
 from gpevidence.gp.search.units import listed
@@ -57,7 +58,7 @@ class KernelSearch(Sectioned):
         if self.rows < (every := len(self.best._rows.y)):
             yield (
                 f"The kernels were compared on {self.rows:,} of the {every:,} rows, which may "
-                "hide faint structure; rows= takes more. The best fit is on all of them."
+                f"hide faint structure; {term('rows=')} takes more. The best fit is on all of them."
             )
         doubts: dict[str, list[str]] = {}
         for rank, each in enumerate(self.comparison.evidences.values(), 1):

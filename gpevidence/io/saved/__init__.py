@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,7 @@ def _is_later(release: str) -> bool:
     return bool(ours) and theirs > ours
 
 
+@cache
 def _release() -> str:
     from importlib import metadata
 

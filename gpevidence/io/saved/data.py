@@ -1,5 +1,6 @@
 """The data of a Gaussian process or of experts, with all that was decided about their rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import numpy as np
 from gpevidence.checks import Array, as_choice, as_count, as_inputs, is_repeated
 from gpevidence.checks.columns import Column
 from gpevidence.checks.table import Table
+from gpevidence.gp import GP
+from gpevidence.gp.experts import Experts
 from gpevidence.gp.observations import Observations
 from gpevidence.io.saved.state import Record, positions
+from gpevidence.models import Linear, SparseBayes
 
 
 def describe_data(data: Observations) -> Record:
@@ -84,7 +88,16 @@ def _column(kind: Any, levels: list[Any], origin: Any, aware: bool, unit: str = 
     return Column(kind, tuple(levels), origin, bool(aware), str(unit))
 
 
-def named(X: Any, names: list[str] | None) -> Any:
+def inputs_of(model: object) -> Table | None:
+    """The columns that a model was built on, if it gives one number for each row of them."""
+    if isinstance(model, GP | Experts):
+        return model._data.table
+    if isinstance(model, Linear | SparseBayes) and model.X.size and model.y.size == len(model.X):
+        return named(model.X, model._names)
+    return None
+
+
+def named(X: Any, names: Sequence[str] | None) -> Any:
     """Numbers with the names of their columns, as a frame would give them."""
     X = as_inputs(X)
     if names and (len(set(names)) != X.shape[1] or not all(isinstance(n, str) for n in names)):

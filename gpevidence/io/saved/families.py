@@ -226,8 +226,8 @@ def describe(fit: Fit | ExpertsFit) -> Record:
         if type(fit.model) in family.models:
             return {"family": name} | family.describe(fit)
     raise TypeError(
-        f"A fit of a {type(fit.model).__name__} cannot be saved. Keep fit.parameters, and give "
-        "them to model.condition."
+        f"A fit of a {type(fit.model).__name__} cannot be saved, as the format has no record of "
+        "that class. Keep fit.parameters for model.condition, or pickle the fit for this release."
     )
 
 
