@@ -13,12 +13,12 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.gp import rivals
-from gpevidence.gp.large import sampled
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.inference.descent import Descent
 from gpevidence.kernels.binding import Binding
 from gpevidence.model import Energy
+from gpevidence.solvers.approximate import sample_rows
 from gpevidence.solvers.clusters import Clusters
 from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.vecchia import Neighbours, Vecchia
@@ -46,7 +46,7 @@ class Challengers:
     @np.errstate(all="ignore")
     def winner(self, best: Array, starts: list[Array]) -> Array:
         """`best`, unless one of these starts, or one at another scale, leads to better values."""
-        some = sampled(self._rows, _ROWS_SCREENED)
+        some = self._some(_ROWS_SCREENED)
         count = len(some.y) // _CLUSTER_ROWS
         screen = self._energy(some, Clusters(some.X, self._structure.kernel_at(best), count))
         likelihood: Any = screen.likelihood
@@ -58,6 +58,9 @@ class Challengers:
         if not ends:
             return best
         return min([best, *ends], key=partial(_at, self._energy(self._rows, self._prepared)))
+
+    def _some(self, count: int) -> Rows:
+        return self._rows.take(sample_rows(len(self._rows.y), count))
 
     def _energy(self, rows: Rows, solver: Any) -> Energy:
         own = MarginalLikelihood(
@@ -98,7 +101,7 @@ class Challengers:
 
         nothing = faded(1e-9, 1)
         if _at(screen, nothing) - _at(screen, best) < _PROMISING * screened:
-            rows = sampled(self._rows, _FAINT_ROWS)
+            rows = self._some(_FAINT_ROWS)
             points = Inducing(_FAINT_POINTS).prepare(rows.X, self._binding.kernel)
             start = faded(_FAINT, 0.3)
             energy = self._energy(rows, points.near(structure.kernel_at(start), rows.weights))

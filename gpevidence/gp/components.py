@@ -39,7 +39,7 @@ def predict_component(fit: "GPFit", X: Array, name: str) -> Prediction:
             basis = fit._trend.basis(X)
             mean, variance = fit._trend.at(basis, fit._solution.correction), np.zeros(len(X))
         else:
-            means, variance = fit._solution.factor.predict(fit._targets, terms[name]).moments(X)
+            means, variance = fit._predictor_of(terms[name]).moments(X)
             mean, basis = means[:, 0], means[:, 1:]
         errors = matmul(basis, fit._mean_root)
     return Prediction(finite(mean), variance + np.vecdot(errors, errors), 0.0)

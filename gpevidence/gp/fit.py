@@ -20,7 +20,7 @@ from gpevidence.kernels import Kernel, White
 from gpevidence.model import Distribution, Energy, Fit, Prediction
 from gpevidence.model.prediction import finite
 from gpevidence.numerics.linalg import matmul, root_of_inverse
-from gpevidence.solvers import Factor, Linearisable, Prepared
+from gpevidence.solvers import Factor, Linearisable, Predictor, Prepared
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
@@ -69,8 +69,15 @@ class GPFit(Fit):
         )
         self.solver, self.kind = self._solver.name, model._kind_with(self._solver)
         self._transform = None if solution.warped is None else solution.warped.transform
-        self._predictor = solution.factor.predict(self._targets)
+        self._predictor = self._predictor_of(None)
         self._mean_root = self._root_of_mean_covariance(likelihood, drawn)
+
+    def _predictor_of(self, term: int | None) -> Predictor:
+        """For `_targets`, as mixtures of the columns that the factor has already seen."""
+        solution = self._solution
+        mixture = np.eye(solution.columns.shape[1])
+        mixture[:, :1] = solution.mixture
+        return solution.factor.predict(solution.columns, mixture, term)
 
     def _noise_at(self, X: Array) -> Any:
         return self.model._structure.noise.at(self._values, X)

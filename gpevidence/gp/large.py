@@ -1,6 +1,6 @@
 """The last rungs of a search that ends on an approximation, which each rung lays out afresh."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,60 +9,83 @@ from gpevidence.checks import Array
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.gp.subsamples import GROWTH
-from gpevidence.model import Mode, Plan, Rung
-from gpevidence.solvers import Linearisable, Prepared
-from gpevidence.solvers.inducing.factor import ThroughPoints
-from gpevidence.solvers.vecchia.factor import Conditioned
+from gpevidence.model import Energy, LogLikelihood, Mode, Plan, Rung
+from gpevidence.model.energy import Likelihood
+from gpevidence.parameters import Layout
+from gpevidence.solvers.approximate import Frozen
 
-_FEWEST_ROWS = 4000
-# Rows × inducing points², for a step of about a second.
-_MOST_WORK = 1.5e10
+_FEWEST_ROWS, _FEWEST_ANCHORED = 4000, 100_000
 # The last rung is laid out again if a value, or the number of points, has moved by this factor.
 _STALE, _OUTGROWN = 1.5, 1.2
+# In the search's coordinates: how far from its anchor a sample is trusted.
+_REACH = 0.5
 
 
-def rows_learnt_on(structure: Structure, frozen: Prepared, rows: int) -> int:
-    """Where the default takes inducing points, it spends no more on a step than it can afford."""
-    if isinstance(frozen, ThroughPoints) and structure.solver.name == "auto":
-        return min(rows, int(_MOST_WORK / max(len(frozen.Z), 300) ** 2))
-    return rows
+def rows_learnt_on(structure: Structure, frozen: Any, rows: int) -> int:
+    """The default spends no more on a step than it can afford."""
+    return int(min(rows, frozen.affordable)) if structure.solver.name == "auto" else rows
 
 
-def sampled(rows: Rows, size: int, seed: Any = 0) -> Rows:
-    n = len(rows.y)
-    return rows.take(np.sort(np.random.default_rng(seed).choice(n, min(size, n), replace=False)))
+class _Anchored:
+    """A likelihood's estimate from a sample, tilted to have its true value and slope at one place.
 
+    Near there it errs only as its curvature does, by a few percent, so one pass over all the rows
+    serves several steps. Farther off, the likelihood itself is used.
+    """
 
-def _points(frozen: Prepared) -> float:
-    return len(frozen.Z) if isinstance(frozen, ThroughPoints) else np.inf
+    def __init__(self, whole: Likelihood, sample: Likelihood, layout: Layout, near: Array) -> None:
+        self._whole, self._sample, self.solved = whole, sample, whole.solved
+        self._packing, self._near = Energy(whole, layout, near), near
+
+    @cached_property
+    def _anchor(self) -> tuple[Array, float, Array]:
+        """The place, the gap in the value, and the gap in the slope along each coordinate."""
+        whole = self._whole(self._near)
+        sample, stretch = self._sample(whole.values), self._packing.stretch(whole.values)
+        tilt = whole.slopes(stretch, False)[0] - sample.slopes(stretch, False)[0]
+        place = self._packing.point(whole.values)
+        return place, whole.value - sample.value, tilt[self._packing.searched]
+
+    def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
+        packing, (place, gap, tilt) = self._packing, self._anchor
+        step = packing.point(values) - place
+        if np.abs(step).max() > _REACH:
+            return self._whole(values)
+        found = self._sample(values)
+
+        def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
+            gradient, information = found.slopes(stretch, curvature)
+            rates = (stretch / packing.stretch(values))[packing.searched]
+            gradient[packing.searched] += tilt * rates
+            return gradient, information
+
+        return found._replace(value=found.value + gap + tilt @ step, slopes=slopes)
 
 
 def approximate_plan(
-    structure: Structure, rows: Rows, prepared: Prepared, mode: Mode, rng: np.random.Generator
+    structure: Structure, rows: Rows, prepared: Any, mode: Mode, rng: np.random.Generator
 ) -> Plan:
-    n, layout = len(rows.y), structure.layout
-    laid_out_for, points, seed = layout.start.copy(), [np.inf], rng.integers(2**63)
+    n, layout, seed = len(rows.y), structure.layout, int(rng.integers(2**63))
+    laid_out_for, rank = layout.start, np.inf
+    marginal = partial(MarginalLikelihood, structure, solve_mean=True, solve_scale=True)
 
-    def laid_out(values: Array) -> Prepared:
+    def laid_out(values: Array) -> Frozen:
         noise = rows.noise(structure.noise.at(values, rows.X))
         return prepared.near(structure.kernel_at(values), noise)
 
-    def likelihood(size: int, near: Array) -> MarginalLikelihood[Linearisable]:
-        kernel, own, laid_out_for[:] = structure.kernel_at(near), rows, near
-        if size < n and structure.solver.kind == "bound":
-            own = sampled(rows, size, seed)
-            frozen = structure.solver.prepare(own.X, kernel).near(kernel, own.weights)
-        else:
-            frozen = laid_out(near)
-        points[0] = _points(frozen)
-        if isinstance(frozen, Conditioned):
-            frozen = frozen.sampled(size) if size < n else frozen
-        elif isinstance(frozen, ThroughPoints) and (
-            most := rows_learnt_on(structure, frozen, size)
-        ) < len(own.y):
-            own = sampled(rows, most, seed)
-            frozen = ThroughPoints(frozen.solver, own.X, frozen.Z)
-        return MarginalLikelihood(structure, own, frozen.trial, solve_mean=True, solve_scale=True)
+    def likelihood(thinning: int, near: Array) -> Likelihood:
+        nonlocal laid_out_for, rank
+        frozen = laid_out(near)
+        laid_out_for, rank = near, frozen.rank
+        size = max(rows_learnt_on(structure, frozen, n) // thinning, _FEWEST_ROWS)
+        some, cheaper = frozen.stand_in(size, seed) if size < n else (None, frozen)
+        own = marginal(rows if some is None else rows.take(some), cheaper.trial)
+        if size == n >= _FEWEST_ANCHORED and mode != "local":
+            some, cheaper = frozen.stand_in(n // GROWTH, seed)
+            if some is None:
+                sample = marginal(rows, cheaper.trial, solve_scale=False)
+                return _Anchored(own, sample, layout, near)
+        return own
 
     def is_stale(values: Array) -> bool:
         """Outside its plausible range a value is hardly felt, wherever it moves."""
@@ -72,12 +95,12 @@ def approximate_plan(
         if np.abs(np.log(ratios)).max(initial=0) > np.log(_STALE):
             return True
         # Too few points are a wall, which stops the values before they have moved far.
-        return points[0] < np.inf and _points(laid_out(values)) > _OUTGROWN * points[0]
+        return rank < np.inf and laid_out(values).rank > _OUTGROWN * rank
 
-    sizes = [n]
-    while mode != "local" and sizes[0] > 2 * _FEWEST_ROWS:
-        sizes.insert(0, max(sizes[0] // GROWTH, _FEWEST_ROWS))
-    rungs = [Rung(partial(likelihood, size), n, 1) for size in sizes]
+    thinnings = [1]
+    while mode != "local" and n // thinnings[0] > 2 * _FEWEST_ROWS:
+        thinnings.insert(0, thinnings[0] * GROWTH)
+    rungs = [Rung(partial(likelihood, thinning), n, 1) for thinning in thinnings]
     # On many rows the step that is left is taken unseen, and gains nearly all that it promised.
     tolerance = min(1e-6 * max(1, n / 300) ** 3, 0.5)
     return Plan(rungs, tolerance, is_stale)

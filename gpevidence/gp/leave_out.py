@@ -13,7 +13,7 @@ from gpevidence.checks import Array, require_memory
 from gpevidence.gp.observations import Observations
 from gpevidence.model import Distribution, Prediction
 from gpevidence.numerics.linalg import matmul
-from gpevidence.solvers import Factor
+from gpevidence.solvers.base import Factor, rows_of_groups
 
 if TYPE_CHECKING:
     from gpevidence.gp.fit import GPFit
@@ -25,14 +25,18 @@ def leave_out(fit: "GPFit", groups: Any) -> Distribution:
     solution, data = fit._solution, fit.model._data
     codes = None if groups is None else _group_codes(groups, data)
     with np.errstate(all="ignore"):
-        residual, total = _rows_left_out(fit) if codes is None else _groups_left_out(fit, codes)
+        if own := solution.factor.left_out(fit._targets, codes):
+            residual, total = _with_the_mean_again(fit, codes, *own)
+        else:
+            residual, total = _rows_left_out(fit) if codes is None else _groups_left_out(fit, codes)
+            total += solution.factor.missed()
     if np.any(alone := total == np.inf):
         row = f"row {np.flatnonzero(data.place == np.argmax(alone))[0]}" + "'s group" * (
             codes is not None
         )
         raise ValueError(f"Without {row} the mean is undetermined. Choose a simpler mean.")
     noise, y = solution.noise, fit._rows.y + (solution.warped.shift if solution.warped else 0)
-    columns = (y - residual, total - noise + solution.factor.missed(), noise)
+    columns = (y - residual, total - noise, noise)
     mean, variance, noise = (np.where(data.incomplete, np.nan, c[data.place]) for c in columns)
     if (dropped := (data.place < 0) & ~data.incomplete).any():
         inputs: Any = data.table.with_values(data.given.X[dropped])
@@ -46,30 +50,43 @@ def leave_out(fit: "GPFit", groups: Any) -> Distribution:
 def _group_codes(groups: Any, data: Observations) -> Array:
     """For the rows that count, from a column of X or a label for each given row."""
     if isinstance(groups, str | int | np.integer):
-        return data.rows.X[
-            :, data.table.position(groups if isinstance(groups, str) else int(groups), "groups")
-        ]
+        column = data.table.position(groups if isinstance(groups, str) else int(groups), "groups")
+        return np.unique(data.rows.X[:, column], return_inverse=True)[1]
     labels = np.asarray(groups)
     if labels.shape != data.place.shape:
         raise ValueError(f"groups has shape {labels.shape}. Name a column, or label each row.")
     known: dict[Any, int] = {}
     given = np.array([known.setdefault(str(label), len(known)) for label in labels.tolist()])
-    codes, used = np.empty(len(data.rows.y)), data.place >= 0
+    codes, used = np.empty(len(data.rows.y), int), data.place >= 0
     codes[data.place[used]] = given[used]
     return codes
 
 
 def _rows_left_out(fit: "GPFit") -> tuple[Array, Array]:
-    """Each row's residual and variance. The variance is infinite if the others say nothing of it.
+    """Each row's residual, and its variance: infinite if the others say nothing of it."""
+    variances = 1 / fit._solution.factor.inverse_diagonal()
+    return _with_the_mean_again(fit, None, fit._solved * variances[:, None], variances)
 
-    `mean_part` is M, where P = K⁻¹ − MMᵀ.
+
+def _with_the_mean_again(
+    fit: "GPFit", codes: Array | None, errors: Array, variances: Array
+) -> tuple[Array, Array]:
+    """From the errors in predicting the residual and the mean's basis, were the mean known.
+
+    Where P = K⁻¹ − MMᵀ and E = P_gg⁻¹M_g, the mean keeps the share I − M_gᵀE of its precision.
     """
-    factor = fit._solution.factor
-    solved, full = factor.left_out(fit._targets) or (fit._solved, factor.inverse_diagonal())
-    mean_part = matmul(solved[:, 1:], fit._mean_root)
-    precision = full - np.square(mean_part).sum(axis=1)
-    variance = np.where(precision > 1e-12 * full, 1 / precision, np.inf)
-    return solved[:, 0] * variance, variance
+    residual, E = errors[:, 0].copy(), matmul(errors[:, 1:], fit._mean_root)
+    if codes is None:
+        kept = 1 - np.vecdot(E, E) / variances
+        return residual / kept, np.where(kept > 1e-12, variances / kept, np.inf)
+    M = matmul(fit._solved[:, 1:], fit._mean_root)
+    for rows in rows_of_groups(codes):
+        lost = M[rows].T @ E[rows]
+        kept, axes = np.linalg.eigh(np.eye(len(lost)) - (lost + lost.T) / 2)
+        turned = E[rows] @ axes
+        residual[rows] += turned @ (residual[rows] @ M[rows] @ axes / kept)
+        variances[rows] += turned**2 @ (1 / kept) if np.all(kept > 1e-12) else np.inf
+    return residual, variances
 
 
 def _groups_left_out(fit: "GPFit", codes: Array) -> tuple[Array, Array]:
@@ -97,7 +114,7 @@ def _blocks_of_inverse(factor: Factor, codes: Array) -> Iterator[tuple[Array, Ar
             yield from factor.solve(units).T
 
     each = columns()
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+    for rows in rows_of_groups(codes):
         require_memory(len(rows), 6, "Leaving out a group")
         block = factor.inverse_block(rows)
         yield rows, np.array([next(each)[rows] for _ in rows]) if block is None else block

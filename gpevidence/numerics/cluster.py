@@ -91,8 +91,12 @@ class Cluster:
 
     def _gathered(self, submit: Callable[[], list[Any]], attempts: int = _ATTEMPTS) -> list[Any]:
         """Data that were sent die with their worker. They are then sent again to those left."""
+        jobs = []
         try:
-            return self.client.gather(submit())
+            return self.client.gather(jobs := submit())
+        except KeyboardInterrupt:
+            self.client.cancel(jobs)
+            raise
         except (CancelledError, OSError):
             if attempts == 1:
                 raise

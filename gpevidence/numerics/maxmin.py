@@ -1,16 +1,46 @@
 """The max-min order of points, in which each is the farthest from all before it, in Numba."""
 
 import numpy as np
+from numba import types
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import compiled, inline, written
+from gpevidence.numerics.compiled import check_signals, compiled, helper, written
 
 _LEAF = 16
 # In many dimensions no box is far from any point, and the order hardly matters.
 _MOST_VISITS = 100
+_VISITS_UNBROKEN = 2**20
+_PLACES = types.Array(types.intp, 1, "C")
 
 
-@inline
+def max_min_order(Z: Array, first: int) -> Array:
+    """For points in the order of a k-d tree's leaves. If that grows costly it stops short.
+
+    A binary tree over them keeps each node's box and farthest point, so that a new point visits
+    only the boxes that it can change.
+    """
+    n = len(Z)
+    leaves = 1 << ((n - 1) // _LEAF).bit_length()
+    edges = np.arange(leaves + 1) * n // leaves
+    low, high, farthest = (
+        _tree_of(pick, values, edges)
+        for pick, values in ((np.minimum, Z), (np.maximum, Z), (np.minimum, np.arange(n)))
+    )
+    distances, order = np.full(n, 1e300), np.empty(n, np.intp)
+    leaf = leaves + edges.searchsorted(first, "right") - 1
+    farthest[leaf >> np.arange(leaves.bit_length())], distances[first] = first, np.inf
+    return order[: _fill(order, Z, low, high, distances, edges, farthest, np.empty_like(farthest))]
+
+
+def _tree_of(pick: np.ufunc, values: Array, edges: Array) -> Array:
+    """The least or greatest under each node. Node 1 is the root, and i has 2i and 2i + 1."""
+    levels = [pick.reduceat(values, edges[:-1])]
+    while len(levels[0]) > 1:
+        levels.insert(0, pick(levels[0][::2], levels[0][1::2]))
+    return np.concatenate([levels[0], *levels])
+
+
+@helper
 def _gap(Z: Array, point: int, low: Array, high: Array, node: int) -> float:
     total = 0.0
     for k in range(Z.shape[1]):
@@ -18,35 +48,20 @@ def _gap(Z: Array, point: int, low: Array, high: Array, node: int) -> float:
     return total
 
 
-@compiled(*written(2, 1))
-def max_min_order(Z: Array, distances: Array) -> Array:
-    """For points in the order of a k-d tree's leaves, and their squared distances from a start.
-
-    A binary tree over them keeps each node's box and farthest point, so that a new point visits
-    only the boxes that it can change. If that grows costly the order stops short.
-    """
-    n, d = Z.shape
-    leaves = 1
-    while leaves * _LEAF < n:
-        leaves *= 2
-    edges = np.arange(leaves + 1) * n // leaves
-    low, high = np.full((2 * leaves, d), np.inf), np.full((2 * leaves, d), -np.inf)
-    farthest = np.zeros(2 * leaves, np.intp)
-    for node in range(2 * leaves - 1, 0, -1):
-        if node >= leaves:
-            first, stop = edges[node - leaves], edges[node - leaves + 1]
-            farthest[node] = first + np.argmax(distances[first:stop])
-            for k in range(d):
-                low[node, k], high[node, k] = Z[first:stop, k].min(), Z[first:stop, k].max()
-        else:
-            a, b = farthest[2 * node], farthest[2 * node + 1]
-            farthest[node] = a if distances[a] >= distances[b] else b
-            for k in range(d):
-                low[node, k] = min(low[2 * node, k], low[2 * node + 1, k])
-                high[node, k] = max(high[2 * node, k], high[2 * node + 1, k])
-
-    order, queue, budget = np.empty(n, np.intp), np.empty(2 * leaves, np.intp), _MOST_VISITS * n
-    for place in range(n):
+@compiled(_PLACES, *written(2, 2, 2, 1), _PLACES, _PLACES, _PLACES, allocates=False)
+def _fill(
+    order: Array,
+    Z: Array,
+    low: Array,
+    high: Array,
+    distances: Array,
+    edges: Array,
+    farthest: Array,
+    queue: Array,
+) -> int:
+    """Returns how many points it placed. `distances` are squared, from the nearest of those."""
+    leaves, visits = len(edges) - 1, 0
+    for place in range(len(order)):
         order[place] = point = farthest[1]
         queue[0], visited, queued = 1, 0, 1
         while visited < queued:
@@ -58,12 +73,13 @@ def max_min_order(Z: Array, distances: Array) -> Array:
                     queue[queued] = child
                     queued += 1
         distances[point] = -1.0
-        for node in queue[queued - 1 :: -1]:
+        for turn in range(queued - 1, -1, -1):
+            node = queue[turn]
             if node >= leaves:
                 best = edges[node - leaves]
                 for i in range(best, edges[node - leaves + 1]):
                     total = 0.0
-                    for k in range(d):
+                    for k in range(Z.shape[1]):
                         total += (Z[i, k] - Z[point, k]) ** 2
                     distances[i] = min(distances[i], total)
                     best = i if distances[i] > distances[best] else best
@@ -71,7 +87,9 @@ def max_min_order(Z: Array, distances: Array) -> Array:
             else:
                 a, b = farthest[2 * node], farthest[2 * node + 1]
                 farthest[node] = a if distances[a] >= distances[b] else b
-        budget -= queued
-        if budget < 0:
-            return order[: place + 1]
-    return order
+        visits += queued
+        if visits > _MOST_VISITS * len(Z):
+            return place + 1
+        if visits % _VISITS_UNBROKEN < queued:
+            check_signals()
+    return len(Z)

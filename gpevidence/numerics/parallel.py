@@ -1,9 +1,11 @@
 """Work goes wherever `joblib.parallel_config` says, which may be a Dask cluster."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import reduce
+from threading import Event
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +16,7 @@ from gpevidence.numerics.threads import thread_count, threads_for
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_ABANDONED: ContextVar[Event] = ContextVar("abandoned")
 
 
 def _dask_client() -> Any:
@@ -32,13 +35,27 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return [function(item) for item in items]
 
 
-def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """For NumPy and Numba code, on the threads that BLAS would otherwise have used."""
-    if (threads := min(thread_count(), len(items))) < 2:
-        yield from map(function, items)
-        return
-    with threads_for(1), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(np.errstate(**np.geterr())(function), items)
+def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """For NumPy and Numba code, on the threads that BLAS would otherwise have used.
+
+    Ctrl-C waits for the jobs in hand, so a long one calls `stop_if_abandoned` now and then.
+    """
+    if len(items) < 2 or (threads := min(thread_count(), len(items))) < 2:
+        return list(map(function, items))
+    abandoned = Event()
+    pool = ThreadPoolExecutor(threads, initializer=_ABANDONED.set, initargs=(abandoned,))
+    with threads_for(1):
+        try:
+            return list(pool.map(np.errstate(**np.geterr())(function), items))
+        finally:
+            abandoned.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """Only the main thread hears Ctrl-C, so the others must ask."""
+    if (abandoned := _ABANDONED.get(None)) and abandoned.is_set():
+        raise CancelledError
 
 
 class Part(Protocol):
@@ -57,12 +74,12 @@ class Shards:
         self.parts, self._threaded = parts, threaded
         self._cluster: Cluster | None = None
 
-    def map(self, function: Callable[..., Result], *arrays: Array) -> Iterator[Result]:
+    def map(self, function: Callable[..., Result], *arrays: Array) -> Iterable[Result]:
         """`function(part, *pieces)` for each part, given its own rows of each array."""
         if len(self.parts) > 1 and (client := _dask_client()):
             if self._cluster is None or self._cluster.client is not client:
                 self._cluster = Cluster(client)
-            return iter(self._cluster.map_parts(function, self.parts, arrays))
+            return self._cluster.map_parts(function, self.parts, arrays)
 
         def job(part: Part) -> Result:
             return function(part, *(piece_of(array, part.rows) for array in arrays))

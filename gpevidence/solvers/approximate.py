@@ -1,9 +1,12 @@
 """An approximation is laid out for a kernel, and again when that has changed much."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
+
+import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.kernels import Kernel
@@ -11,6 +14,27 @@ from gpevidence.solvers.base import Factor, Linearisable, Prepared
 from gpevidence.solvers.space import Space
 
 Kept = TypeVar("Kept")
+
+
+def sample_rows(rows: int, count: int, seed: int = 0) -> Array:
+    return np.sort(np.random.default_rng(seed).choice(rows, min(count, rows), replace=False))
+
+
+class Frozen(Prepared):
+    """An approximation as it is laid out for some values.
+
+    Attributes:
+        rank: How many functions it can tell apart, if that is limited.
+        affordable: On how many rows a step takes about a second, if a sample of them will do.
+    """
+
+    rank: float = math.inf
+    affordable: float = math.inf
+
+    @abstractmethod
+    def stand_in(self, count: int, seed: int = 0) -> "tuple[Array | None, Frozen]":
+        """One that costs what so many rows do, and the rows that it is of. With None it reads
+        them all, and its likelihood is an estimate of this one's."""
 
 
 class Following(Prepared):
@@ -25,10 +49,10 @@ class Following(Prepared):
         return Space(self.X)
 
     @abstractmethod
-    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared: ...
+    def near(self, kernel: Kernel, noise: Array) -> Frozen: ...
 
     def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
-        return self.near(kernel, noise, many_calls=False).factor(kernel, noise)
+        return self.near(kernel, noise).factor(kernel, noise)
 
     def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Linearisable:
         return self.near(kernel, noise).trial(kernel, noise)

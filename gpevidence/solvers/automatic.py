@@ -1,13 +1,14 @@
 """The default beyond the dense solver's reach: whichever approximation suits the values."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.checks.memory import memory_limit
 from gpevidence.kernels import Kernel, Sum
-from gpevidence.solvers.base import Prepared, Solver
+from gpevidence.solvers.approximate import Frozen
+from gpevidence.solvers.base import Factor, Prepared, Solver
 from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.inducing.factor import ThroughPoints
@@ -28,6 +29,8 @@ _PENALTY_WEIGHT = 4
 # In nats a row. If the nearest rows leave this much of the function, so would any points. Not
 # so for a sum, each of whose terms may have other rows nearest.
 _HOPELESS = 0.15
+# In nats a row: points whose penalty is below this leave neighbours nothing to win.
+_SURE, _MOST_ROWS_ORDERED_FIRST = 1e-4, 200_000
 _ROWS_SAMPLED, _ROWS_PREDICTED = 1000, 48
 
 
@@ -44,18 +47,20 @@ class Automatic(Solver):
 class _Choice(Neighbours):
     """Both approximations lose likelihood, and the one that is expected to lose less is taken."""
 
-    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
-        # The noise counts only through its rough size beside the kernel's.
+    def near(self, kernel: Kernel, noise: Array) -> Frozen:
+        level = self._level(kernel, noise)
+        return self._laid_out("solver", kernel, lambda k: self._suited(k, level, kernel), level)
+
+    def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
+        """One factorisation, unlike a search's many, may be worth doing exactly."""
+        level, near = self._level(kernel, noise), self.near(kernel, noise)
+        pays = self._laid_out("exact", kernel, lambda k: self._pays(k, level, near), level)
+        return (Dense().prepare(self.X, kernel) if pays else near).factor(kernel, noise)
+
+    def _level(self, kernel: Kernel, noise: Array) -> float:
+        """The noise counts only through how many doublings it lies below the kernel's size."""
         ratio = self.space.size(kernel) * np.mean(1 / noise.clip(min=1e-250))
-        level = float(np.round(np.log2(np.clip(ratio, 1e-30, 1e30))))
-        approximation = self._laid_out(
-            "solver", kernel, lambda k: self._suited(k, level, self.conditioned(kernel)), level
-        )
-        if many_calls or not self._laid_out(
-            "exact", kernel, lambda k: self._pays(k, level, approximation), level
-        ):
-            return approximation
-        return Dense().prepare(self.X, kernel)
+        return float(np.round(np.log2(np.clip(ratio, 1e-30, 1e30))))
 
     @property
     def _most_points(self) -> int:
@@ -69,24 +74,31 @@ class _Choice(Neighbours):
     def _even_noise(self, kernel: Kernel, level: float) -> Array:
         return np.full(len(self.X), self.space.size(kernel) / 2**level)
 
-    def _suited(self, kernel: Kernel, level: float, neighbours: Conditioned) -> Prepared:
+    def _suited(self, kernel: Kernel, level: float, unrounded: Kernel) -> Frozen:
         """Each one's expected loss is from a sample of rows, and beyond that of the noise alone."""
         n, noise = len(self.X), self._even_noise(kernel, level)
-        sample = neighbours.sampled(_ROWS_SAMPLED).factor(kernel, noise)
-        loss = 0.5 * (sample.logdet - n * np.log(noise[0]))
-        if loss > _HOPELESS * n and not any(isinstance(node, Sum) for node in kernel.walk()):
-            return neighbours
+
+        @cache
+        def on_neighbours() -> float:
+            sample = self.conditioned(unrounded).sampled(_ROWS_SAMPLED).factor(kernel, noise)
+            return 0.5 * (sample.logdet - n * np.log(noise[0]))
+
+        # Whichever is the cheaper to lay out is tried first, and may spare the other.
+        is_sum = any(isinstance(node, Sum) for node in kernel.walk())
+        if n < _MOST_ROWS_ORDERED_FIRST and not is_sum and on_neighbours() > _HOPELESS * n:
+            return self.conditioned(unrounded)
         candidates, lonely = self._candidates
-        Z = greedy_points(
-            candidates, kernel, self._most_points, 2 * _SMALL_PENALTY / (n * 2**level)
-        )
+        enough = 2 * _SMALL_PENALTY / (n * 2**level)
+        Z = greedy_points(candidates, kernel, self._most_points, enough)
         # Fewer rows with less noise say as much, but lonely ones stand only for themselves.
         some = np.random.default_rng(1).choice(n, min(n, 2 * _ROWS_SAMPLED), replace=False)
         less = np.r_[noise[some] * len(some) / (n - len(lonely)), noise[: len(lonely)]]
         bound = ThroughPoints(Inducing(), np.vstack([self.X[some], lonely]), Z).factor(kernel, less)
-        if 0.5 * (bound.logdet - np.log(less).sum()) + _PENALTY_WEIGHT * bound.penalty < loss:
+        on_points = 0.5 * (bound.logdet - np.log(less).sum()) + _PENALTY_WEIGHT * bound.penalty
+        is_sure = n >= _MOST_ROWS_ORDERED_FIRST and bound.penalty < _SURE * n
+        if is_sure or on_points < on_neighbours():
             return ThroughPoints(Inducing(len(Z)), self.X, Z)
-        return neighbours
+        return self.conditioned(unrounded)
 
     def _pays(self, kernel: Kernel, level: float, approximation: Prepared) -> bool:
         n = len(self.X)

@@ -37,6 +37,11 @@ def part_slices(rows: int, fewest: int) -> list[slice]:
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
+def rows_of_groups(codes: Array) -> list[Array]:
+    order = codes.argsort(kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
 class Gradient(NamedTuple):
     """Derivatives of −½(logdet + tr RᵀK⁻¹R) − penalty.
 
@@ -188,8 +193,9 @@ class Factor(Linearisable):
         """Of K⁻¹, if that can be had cheaper than by solving for its columns."""
         return None
 
-    def left_out(self, B: Array) -> tuple[Array, Array] | None:
-        """K⁻¹B and K⁻¹'s diagonal as the predictor would have them, if it does not use this K."""
+    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array] | None:
+        """The error and its variance when each row of B is predicted from outside its group, which
+        is a code from 0, or else the row alone. None if they should be found from K⁻¹."""
         return None
 
     def missed(self) -> Array | float:
@@ -200,8 +206,8 @@ class Factor(Linearisable):
     def inverse_diagonal(self) -> Array: ...
 
     @abstractmethod
-    def predict(self, B: Array, term: int | None = None) -> Predictor:
-        """Of the function or, for its moments alone, of one term of a kernel that is a sum."""
+    def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:
+        """Given B·mixture: the function or, for its moments alone, one term of a sum of kernels."""
 
     def extended(self, X: Array, noise: Array) -> "Factor | None":
         """On these rows, which begin with its own, if that can be had cheaper than afresh."""
@@ -241,7 +247,7 @@ class Prepared(ABC):
         """As `factor`, for a search. The jitter is constant, just above rounding error, because
         jitter that came and went would put steps in the likelihood."""
 
-    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> "Prepared":
+    def near(self, kernel: Kernel, noise: Array) -> "Prepared":
         """An approximation that follows the values, frozen as it is laid out for these."""
         return self
 

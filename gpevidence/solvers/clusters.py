@@ -8,32 +8,21 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.kernels import Kernel, Stationary
-from gpevidence.kernels.survey import standardised
+from gpevidence.kernels import Kernel
 from gpevidence.solvers.base import Gradient, Linearisable, Whole
 from gpevidence.solvers.dense import Dense
+from gpevidence.solvers.space import Space
 
 
 class Clusters:
     def __init__(self, X: Array, kernel: Kernel, count: int) -> None:
-        self._clusters = _split(scaled_inputs(X, kernel), np.arange(len(X)), count)
+        self._clusters = _split(Space(X).coordinates(kernel, X), np.arange(len(X)), count)
         self._parts = [Dense().prepare(np.asfortranarray(X[c]), kernel) for c in self._clusters]
 
     def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Linearisable:
         each = zip(self._clusters, self._parts, strict=True)
         factors = [part.trial(kernel, noise[rows], rough) for rows, part in each]
         return _BlockDiagonal(self._clusters, factors)
-
-
-def scaled_inputs(X: Array, kernel: Kernel) -> Array:
-    """X in units of each column's shortest lengthscale or, with none, of its spread."""
-    scaled, spread = standardised(X)
-    shortest = np.full(X.shape[1], np.inf)
-    for node in kernel.walk():
-        if isinstance(node, Stationary):
-            columns = node.positions(X.shape[1])
-            shortest[columns] = np.minimum(shortest[columns], node.lengthscale)
-    return scaled * np.where(shortest < np.inf, spread / shortest, 1)
 
 
 def _split(Z: Array, rows: Array, count: int) -> list[Array]:

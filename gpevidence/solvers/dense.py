@@ -209,7 +209,8 @@ class _Cholesky(Whole, Factor):
             )
         return None
 
-    def predict(self, B: Array, term: int | None = None) -> Predictor:
+    def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:
+        B = matmul(B, mixture)
         self._blocks, self._inverse = {}, None
         invert = len(B) <= _MOST_ROWS_INVERTED and self.rounding < _MOST_ROUNDING_INVERTED
         kernel = self._kernel if term is None else self._kernel.parts[term]

@@ -23,7 +23,7 @@ def results(factor, kernel, new, R):
     rng, n = np.random.default_rng(0), len(R)
     yield from (factor.gram(R), factor.logdet + 2 * factor.penalty, factor.solve(R))
     yield factor.inverse_diagonal()
-    predictor = factor.predict(R)
+    predictor = factor.predict(R, np.eye(2))
     yield from (*predictor.moments(new), predictor.means(new[:1]), predictor.covariance(new))
     partials = len(kernel.block(k.Pairs(new, new)).pullback(np.eye(len(new))))
     size = partials + 2
@@ -44,8 +44,6 @@ def test_with_every_row_they_equal_dense(solver, seed):
     ours, dense = (s.prepare(X, kernel).factor(kernel, noise) for s in (solver, Dense()))
     for got, expected in zip(*(results(f, kernel, new, R) for f in (ours, dense)), strict=True):
         assert_allclose(got, expected, rtol=0, atol=1e-7 * np.abs(expected).max())
-    rows = np.array([3, 1, 40])
-    assert_allclose(ours.inverse_block(rows), dense.solve(np.eye(50))[rows][:, rows], atol=1e-8)
 
 
 @pytest.mark.parametrize("columns", [1, 2, 3])

@@ -46,7 +46,7 @@ def test_dense(rows):
 
     inverse, new = np.linalg.inv(K), np.random.default_rng(0).normal(size=(300, 4))
     assert_allclose(factor.inverse_diagonal(), inverse.diagonal())
-    predictor, cross = factor.predict(R), kernel(new, X)
+    predictor, cross = factor.predict(R, np.eye(2)), kernel(new, X)
     covariance = kernel(new) - cross @ inverse @ cross.T
     assert_allclose(predictor.covariance(new), covariance, atol=1e-9)
     for some in (slice(None), slice(1)):
@@ -87,7 +87,7 @@ def assert_conforms(kernel, t, new, noise=1e-4, rows=1):
 
     def results(factor):
         yield from (factor.logdet, factor.gram(R), factor.solve(R), factor.inverse_diagonal())
-        predictor = factor.predict(R)
+        predictor = factor.predict(R, np.eye(2))
         yield from (*predictor.moments(new), predictor.means(new[:1]), predictor.covariance(new))
         alpha, slopes, to_noise, directions = factor.pullback(R, mixture, directions=True)
         sizes = [getattr(node, key) for node in kernel.walk() for key in node.parameter_names]

@@ -104,9 +104,7 @@ class _Term:
     def __init__(self, study: Study, fit: GPFit, X: Array, place: int, design: Design) -> None:
         self._study, self._X, self._fit = study, X, fit
         self._term: Term = design.terms[place]
-        self._predictor = fit._solution.factor.predict(
-            fit._targets, place if len(design.terms) > 1 else None
-        )
+        self._predictor = fit._predictor_of(place if len(design.terms) > 1 else None)
         self._values = self._at(self._X)
 
     def _at(self, X: Array) -> Array:

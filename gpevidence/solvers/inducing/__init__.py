@@ -4,8 +4,8 @@ from functools import cached_property
 
 from gpevidence.checks import Array, Immutable, as_count, require_memory
 from gpevidence.kernels import Kernel
-from gpevidence.solvers.approximate import Following
-from gpevidence.solvers.base import Prepared, Solver
+from gpevidence.solvers.approximate import Following, Frozen
+from gpevidence.solvers.base import Solver
 from gpevidence.solvers.inducing.factor import ThroughPoints
 from gpevidence.solvers.inducing.points import Candidates, greedy_points
 
@@ -25,7 +25,7 @@ class Inducing(Immutable, Solver):
     def jitter_floor(self, rows: int) -> float:
         return super().jitter_floor(min(rows, self.points))
 
-    def prepare(self, X: Array, kernel: Kernel) -> Prepared:
+    def prepare(self, X: Array, kernel: Kernel) -> Following:
         require_memory(min(self.points, len(X)), 20, "The inducing solver")
         return _Points(self, X)
 
@@ -42,8 +42,8 @@ class _Points(Following):
     def _candidates(self) -> Array:
         return Candidates.of(self.X, self._solver.points).X
 
-    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
-        def build(rounded: Kernel) -> Prepared:
+    def near(self, kernel: Kernel, noise: Array) -> Frozen:
+        def build(rounded: Kernel) -> Frozen:
             Z = greedy_points(self._candidates, rounded, self._solver.points)
             return ThroughPoints(self._solver, self.X, Z)
 

@@ -5,47 +5,52 @@ returns only sums, of which the chief is M = I + AᵀN⁻¹A.
 """
 
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack, lstsq
+from scipy.linalg import blas, lapack
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Block, Kernel
-from gpevidence.numerics.linalg import matmul
+from gpevidence.numerics.linalg import cholesky, matmul
 from gpevidence.numerics.parallel import Shards
+from gpevidence.solvers.approximate import Frozen, sample_rows
 from gpevidence.solvers.base import (
     EPSILON,
     Factor,
     Lazy,
     Moves,
     Predictor,
-    Prepared,
     part_slices,
+    rows_of_groups,
 )
+from gpevidence.solvers.inducing import passes
 from gpevidence.solvers.inducing.basis import Basis, Tile
+from gpevidence.solvers.inducing.passes import Part
 from gpevidence.solvers.inducing.predictor import InducingPredictor
 
 if TYPE_CHECKING:
     from gpevidence.solvers.inducing import Inducing
 
-
 _FELT = 1e-3
+# Rows × points², for a step of about a second.
+_MOST_WORK, _FEWEST_POINTS_FELT = 1.5e10, 300
 
 
-class _Part(NamedTuple):
-    rows: slice
-    X: Array
-
-
-class ThroughPoints(Prepared):
+class ThroughPoints(Frozen):
     def __init__(self, solver: "Inducing", X: Array, Z: Array) -> None:
         self.solver, self.X, self.Z = solver, X, np.asfortranarray(Z)
-        parts = [
-            _Part(rows, np.asfortranarray(X[rows])) for rows in part_slices(len(X), 16 * len(Z))
-        ]
-        self.shards = Shards(parts, threaded=False)
+        self.rank, self.affordable = len(Z), _MOST_WORK // max(len(Z), _FEWEST_POINTS_FELT) ** 2
+
+    @cached_property
+    def shards(self) -> Shards:
+        each = part_slices(len(self.X), 16 * len(self.Z))
+        return Shards([Part(rows, np.asfortranarray(self.X[rows])) for rows in each], False)
+
+    def stand_in(self, count: int, seed: int = 0) -> tuple[Array, Frozen]:
+        rows = sample_rows(len(self.X), count, seed)
+        return rows, ThroughPoints(self.solver, self.X[rows], self.Z)
 
     def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> Factor:
         is_felt = self._jitter * kernel.diagonal(self.Z).max() > _FELT * noise.min()
@@ -79,8 +84,8 @@ class _Bound(Lazy[_Sums]):
 
     def _summed(self, B: Array) -> tuple[Array, Array]:
         """AᵀN⁻¹B and BᵀN⁻¹B. The first pass also factorises."""
-        work = partial(_sums, self._basis, self._found is None)
-        products, squares, S, logs, missed, size = self._layout.shards.total(work, self._noise, B)
+        work = partial(passes.sums_of, self._basis, self._found is None)
+        products, squares, logs, missed, size, S = self._layout.shards.total(work, self._noise, B)
         if self._found is None:
             S = np.tril(S) + np.tril(S, -1).T
             root, failed = lapack.dpotrf(S + np.eye(len(S)), lower=1)
@@ -99,15 +104,8 @@ class _Bound(Lazy[_Sums]):
 
     def _weights(self, B: Array) -> Array:
         """M⁻¹AᵀN⁻¹B, which is also AᵀK⁻¹B."""
-        products = None
-        if (found := self._found) is not None:
-            # A fit asks for mixtures of the columns that it began with, which need no new pass.
-            mixture = np.eye(B.shape[1]) if B is found.B else lstsq(found.B, B)[0]
-            if B is found.B or np.all(
-                np.abs(B - found.B @ mixture) <= 1e-13 * np.abs(B).max(axis=0)
-            ):
-                products = found.products @ mixture
-        products = self._summed(B)[0] if products is None else products
+        is_known = self._found is not None and B is self._found.B
+        products = self._settled.products if is_known else self._summed(B)[0]
         return lapack.dpotrs(self._settled.root, products, lower=1)[0]
 
     def gram(self, B: Array) -> Array:
@@ -116,22 +114,38 @@ class _Bound(Lazy[_Sums]):
         return squares - matmul(white.T, white)
 
     def solve(self, B: Array) -> Array:
-        work = partial(_solved, self._basis, self._weights(B))
+        work = partial(passes.solved, self._basis, self._weights(B))
         return np.concatenate(list(self._layout.shards.map(work, self._noise, B)))
 
     def inverse_diagonal(self) -> Array:
-        work = partial(_inverse_diagonal, self._basis, self._settled.root)
+        work = partial(passes.inverse_diagonal, self._basis, self._settled.root)
         return np.concatenate(list(self._layout.shards.map(work, self._noise)))
 
     def missed(self) -> Array:
         return np.concatenate(
-            list(self._layout.shards.map(partial(_missed, self._basis), self._noise))
+            list(self._layout.shards.map(partial(passes.missed, self._basis), self._noise))
         )
 
     def inverse_block(self, rows: Array) -> Array:
         tile = Tile(self._basis, self._layout.X[rows], self._noise[rows])
         white = self._white(tile.A.T * tile.precision)
         return np.diag(tile.precision) - matmul(white.T, white)
+
+    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array] | None:
+        """Large groups are taken out of the sums, which costs less than their blocks of K⁻¹."""
+        basis, sums = self._basis, self._settled
+        if groups is None or np.sum(np.bincount(groups) ** 3.0 - len(basis.Z) ** 3 / 8) < 0:
+            return None
+        errors, variances, products = B.copy(), self._noise.copy(), self._summed(B)[0]
+        for rows in rows_of_groups(groups):
+            part = Part(rows, self._layout.X[rows])
+            own, *_, S = passes.sums_of(basis, True, part, self._noise[rows], B[rows])
+            root = cholesky(np.asfortranarray(sums.S - S + np.eye(len(S))))
+            beta = lapack.dpotrs(root, products - own, lower=1)[0]
+            means, doubts = InducingPredictor(basis, beta, root, None).moments(part.X)
+            errors[rows] -= means
+            variances[rows] += doubts
+        return errors, variances
 
     def slopes(
         self, B: Array, mixture: Array, moves: Moves, curvature: bool
@@ -141,7 +155,7 @@ class _Bound(Lazy[_Sums]):
         a, pull = basis.back(beta), basis.back(explained).T
         to_gradient, to_directions = moves.matrices(B.shape[1])
         work = partial(
-            _slopes,
+            passes.slopes,
             basis,
             beta,
             a,
@@ -185,8 +199,9 @@ class _Bound(Lazy[_Sums]):
         )
         return self.penalty * np.outer(rates, rates)
 
-    def predict(self, B: Array, term: int | None = None) -> Predictor:
-        return InducingPredictor(self._basis, self._weights(B), self._settled.root, term)
+    def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:
+        beta = self._weights(B) @ mixture
+        return InducingPredictor(self._basis, beta, self._settled.root, term)
 
     def notes(self) -> Iterator[str]:
         yield (
@@ -194,88 +209,3 @@ class _Bound(Lazy[_Sums]):
             f"they miss of the function is {2 * self.penalty / len(self._noise):.2g} of the noise "
             f"variance, and costs the bound {self.penalty:,.1f} nats."
         )
-
-
-def _sums(basis: Basis, first: bool, part: _Part, noise: Array, B: Array) -> list[Any]:
-    sums: list[Any] = [0.0] * 6
-    S = np.zeros((len(basis.Z),) * 2, order="F") if first else 0.0
-    for rows, tile in basis.tiles(part.X, noise):
-        scale = np.sqrt(tile.precision)[:, None]
-        A, own = np.multiply(tile.A, scale, out=tile.A), B[rows] * scale
-        if first:
-            S = blas.dsyrk(1.0, A.T, 1.0, S, lower=1, overwrite_c=1)
-        size, logs = tile.variance @ tile.precision, -np.log(tile.precision).sum()
-        each: Any = (
-            matmul(A.T, own),
-            matmul(own.T, own),
-            0.0,
-            logs,
-            tile.missed @ tile.precision,
-            size,
-        )
-        sums = list(map(np.add, sums, each))
-    sums[2] = S
-    return sums
-
-
-def _solved(basis: Basis, beta: Array, part: _Part, noise: Array, B: Array) -> Array:
-    tiles = basis.tiles(part.X, noise)
-    return np.vstack([(B[rows] - matmul(t.A, beta)) * t.precision[:, None] for rows, t in tiles])
-
-
-def _missed(basis: Basis, part: _Part, noise: Array) -> Array:
-    return np.concatenate([tile.missed.clip(min=0) for _, tile in basis.tiles(part.X, noise)])
-
-
-def _inverse_diagonal(basis: Basis, root: Array, part: _Part, noise: Array) -> Array:
-    found = []
-    for _, tile in basis.tiles(part.X, noise):
-        white = blas.dtrsm(1.0, root, tile.A.T, lower=1).T
-        found.append(tile.precision * (1 - tile.precision * np.vecdot(white, white)))
-    return np.concatenate(found)
-
-
-def _slopes(
-    basis: Basis,
-    beta: Array,
-    a: Array,
-    pull: Array,
-    mixture: Array,
-    noises: int,
-    to_directions: Array | None,
-    part: _Part,
-    noise: Array,
-    B: Array,
-    *arrays: Array,
-) -> list[Any]:
-    """The bound's slope in K(X, Z) is αaᵀ + N⁻¹A·pull, where a = L⁻ᵀβ and pull = (I − M⁻¹)L⁻¹."""
-    sums: list[Any] = [0.0] * (1 if to_directions is None else 4)
-    for rows, tile in basis.tiles(part.X, noise):
-        precision, block = tile.precision, tile.block.linearised()
-        given = np.array([np.broadcast_to(each, len(part.X))[rows] for each in arrays])
-        given = given.reshape(-1, len(precision))
-        alpha = (B[rows] @ mixture - matmul(tile.A, beta)) * precision[:, None]
-        W = matmul(tile.A, pull)
-        unexplained = tile.variance - np.vecdot(W, block.value)
-        in_noise = 0.5 * (np.square(alpha).sum(axis=1) - precision + unexplained * precision**2)
-        W *= precision[:, None]
-        W += matmul(alpha, a.T)
-        ones = np.ones((len(precision), 1))
-        smooth = tile.diagonal(False).pushforward(ones)[:, 0]
-        white = basis.jitter * smooth
-        if basis.has_white:
-            white += tile.diagonal(True).pushforward(ones)[:, 0] - smooth
-        in_kernel = block.pullback(W) - 0.5 * precision @ smooth + in_noise @ white
-        each = [np.r_[in_kernel, given[:noises] @ in_noise, given[noises:] @ alpha[:, 0], 0 * B[0]]]
-        if to_directions is not None:
-            first = alpha[:, :1]
-            moved = block.pushforward(a[:, 0]) + white * first, given[:noises].T * first
-            D = matmul(np.hstack([*moved, given[noises:].T, B[rows]]), to_directions)
-            weighted = D * precision[:, None]
-            each += (
-                matmul(D.T, weighted),
-                matmul(tile.A.T, weighted),
-                block.transposed().pushforward(alpha[:, 0]),
-            )
-        sums = list(map(np.add, sums, each))
-    return sums

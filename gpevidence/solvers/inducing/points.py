@@ -8,15 +8,15 @@ from scipy.linalg import blas, lapack
 from gpevidence.checks import Array
 from gpevidence.kernels import Kernel, Pairs
 from gpevidence.kernels.survey import standardised
-from gpevidence.numerics.linalg import matmul
-from gpevidence.numerics.threads import thread_count
+from gpevidence.numerics.linalg import matmul, slices
+from gpevidence.numerics.parallel import threaded_map
 
 _CANDIDATES_PER_POINT, _FEWEST_CANDIDATES = 8, 4096
 # One in so many is a lonely row, by distances that may be this share too long.
 _LONELY_SHARE, _SLACK = 4, 3.0
 # Spare points leave a search room to move, toward what the present values do not show.
 _SPARE_SHARE, _FEWEST_SPARE = 4, 80
-_BATCH = 256
+_BATCH, _QUERIES_AT_ONCE = 256, 8192
 # A point is taken if it has this share of the largest variance that is left, so that many can be
 # taken at once, by matrix products.
 _GREED = 0.5
@@ -46,7 +46,8 @@ class Candidates(NamedTuple):
         # Rounded, so that the units of X cannot break a tie.
         Z = standardised(X)[0].astype(np.float32)
         tree = KDTree(np.unique(Z[sample], axis=0))
-        gaps = tree.query(Z, eps=_SLACK, workers=thread_count())[0]
+        pieces = [Z[rows] for rows in slices(0, len(Z), _QUERIES_AT_ONCE)]
+        gaps = np.concatenate(threaded_map(lambda own: tree.query(own, eps=_SLACK)[0], pieces))
         lonely = np.argpartition(-gaps, few)[:few]
         return cls(X[np.union1d(sample, lonely)], X[lonely])
 

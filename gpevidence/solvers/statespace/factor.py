@@ -105,12 +105,12 @@ class KalmanFactor(Whole, Lazy[_Settled]):
         along = unsort(pushed.columns) if directions else None
         return Gradient(unsort(alpha), gradient, unsort(noise), along)
 
-    def predict(self, B: Array, term: int | None = None) -> Predictor:
+    def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:
         chain, states = self._settled.chain, slice(None)
         if term is not None:
             ends = np.cumsum([0, *(part.state_size() for part in chain.kernel.parts)])
             states = slice(ends[term], ends[term + 1])
-        return KalmanPredictor(chain, B, states)
+        return KalmanPredictor(chain, B @ mixture, states)
 
 
 class _LastTerms:

@@ -4,8 +4,8 @@ from functools import partial
 
 from gpevidence.checks import Array, Immutable, as_count
 from gpevidence.kernels import Kernel
-from gpevidence.solvers.approximate import Following
-from gpevidence.solvers.base import Prepared, Solver
+from gpevidence.solvers.approximate import Following, Frozen
+from gpevidence.solvers.base import Solver
 from gpevidence.solvers.vecchia.factor import Conditioned
 from gpevidence.solvers.vecchia.neighbours import Ordering
 
@@ -53,5 +53,5 @@ class Neighbours(Following):
 
         return self._laid_out("neighbours", kernel, build)
 
-    def near(self, kernel: Kernel, noise: Array, many_calls: bool = True) -> Prepared:
+    def near(self, kernel: Kernel, noise: Array) -> Frozen:
         return self.conditioned(kernel)

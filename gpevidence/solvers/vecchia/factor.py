@@ -1,6 +1,6 @@
 """K⁻¹ ≈ UUᵀ, where each column of U has a row's own entry and its neighbours'.
 
-A search never holds U. Each pass streams over the rows' small matrices, and returns only sums.
+U is never held. Each pass streams over the rows' small matrices, and returns only sums.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,13 +12,13 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.kernels import Kernel
 from gpevidence.numerics.parallel import Shards, threaded_map
+from gpevidence.solvers.approximate import Frozen
 from gpevidence.solvers.base import (
     EPSILON,
     JITTERS,
     Lazy,
     Moves,
     Predictor,
-    Prepared,
     part_slices,
     with_least_jitter,
 )
@@ -56,7 +56,7 @@ class _Part(NamedTuple):
             yield Stack(kernel, self.X, noise, members, jitter, keep), self.weights[some]
 
 
-class Conditioned(Prepared):
+class Conditioned(Frozen):
     """With `sample`, about so many of the rows' terms stand for them all."""
 
     def __init__(self, solver: "Vecchia", ordering: Ordering, sample: int | None = None) -> None:
@@ -66,6 +66,9 @@ class Conditioned(Prepared):
     def sampled(self, count: int, neighbours: int | None = None) -> "Conditioned":
         solver = self.solver if neighbours is None else self.solver._replace(neighbours=neighbours)
         return Conditioned(solver, self.ordering, count)
+
+    def stand_in(self, count: int, seed: int = 0) -> tuple[None, Frozen]:
+        return None, self.sampled(count)
 
     @cached_property
     def shards(self) -> Shards:
@@ -84,7 +87,7 @@ class Conditioned(Prepared):
         def part(some: slice) -> _Part:
             return _Part.of(ordering.X, members[:, some], weights[some])
 
-        return Shards(list(threaded_map(part, part_slices(len(rows), 2048))), threaded=True)
+        return Shards(threaded_map(part, part_slices(len(rows), 2048)), threaded=True)
 
     def factor(self, kernel: Kernel, noise: Array, rough: bool = False) -> "VecchiaFactor":
         return VecchiaFactor(self, kernel, noise, JITTERS)
@@ -126,42 +129,22 @@ class VecchiaFactor(Lazy[_Settled]):
         gradient, information = self._layout.shards.total(work, self._noise, B, *moves.arrays)
         return gradient, information if curvature else None
 
-    @cached_property
-    def _whitener(self) -> Any:
-        """Uᵀ, with its rows in no special order."""
-        from scipy import sparse
-
-        shards, n = self._layout.shards, len(self._noise)
-        shape = n, self._layout.neighbours + 1
-        entries, columns, first = np.empty(shape), np.empty(shape, np.int32), 0
-        each = shards.map(partial(_entries, self._kernel, self.jitter), self._noise)
-        for part, own in zip(shards.parts, each, strict=True):
-            rows = slice(first, first := first + own.shape[1])
-            entries[rows], columns[rows] = own.T, part.rows[part.members.T]  # type: ignore[attr-defined,index]
-        starts = np.arange(0, entries.size + 1, shape[1]).astype(
-            sparse.get_index_dtype(maxval=entries.size)
-        )
-        return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (n, n))
-
     def solve(self, B: Array) -> Array:
-        return self._whitener.T @ (self._whitener @ B)
+        shards, solved = self._layout.shards, np.zeros(B.shape)
+        each = shards.map(partial(_solved, self._kernel, self.jitter), self._noise, B)
+        for part, own in zip(shards.parts, each, strict=True):
+            solved[part.rows] += own
+        return solved
 
     def inverse_diagonal(self) -> Array:
-        return np.bincount(self._whitener.indices, self._whitener.data**2, len(self._noise))
+        return 1 / self.left_out(np.zeros((len(self._noise), 0)), None)[1]
 
-    @cached_property
-    def _U(self) -> Any:
-        return self._whitener.T.tocsr()
+    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array]:
+        predictor = VecchiaPredictor(self._layout, self._kernel, self._noise, B)
+        return predictor.left_out(np.arange(len(B)) if groups is None else groups)
 
-    def inverse_block(self, rows: Array) -> Array:
-        own = self._U[rows]
-        return (own @ own.T).toarray()
-
-    def left_out(self, B: Array) -> tuple[Array, Array]:
-        return VecchiaPredictor(self._layout, self._kernel, self._noise, B).left_out()
-
-    def predict(self, B: Array, term: int | None = None) -> Predictor:
-        return VecchiaPredictor(self._layout, self._kernel, self._noise, B, term)
+    def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:
+        return VecchiaPredictor(self._layout, self._kernel, self._noise, B @ mixture, term)
 
     def notes(self) -> Iterator[str]:
         layout, n = self._layout, len(self._noise)
@@ -189,8 +172,13 @@ def _sums(kernel: Kernel, jitter: float, part: _Part, noise: Array, B: Array) ->
     return gram, logdet, errors
 
 
-def _entries(kernel: Kernel, jitter: float, part: _Part, noise: Array) -> Array:
-    return np.hstack([stack.last() for stack, _ in part.stacks(kernel, noise, jitter)])
+def _solved(kernel: Kernel, jitter: float, part: _Part, noise: Array, B: Array) -> Array:
+    solved = np.zeros((B.shape[1], len(part.rows)))
+    for stack, _ in part.stacks(kernel, noise, jitter):
+        u = stack.last()
+        for own, white in zip(solved, np.einsum("cis,is->cs", stack.gathered(B), u), strict=True):
+            np.add.at(own, stack.members.ravel(), (u * white).ravel())
+    return solved.T
 
 
 def _slopes(

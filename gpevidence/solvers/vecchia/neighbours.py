@@ -1,23 +1,27 @@
 """The order of the rows, and the neighbours of old rows and new."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.numerics.threads import thread_count
+from gpevidence.numerics.linalg import slices
+from gpevidence.numerics.parallel import stop_if_abandoned, threaded_map
 
 ABSENT = -1
 # A tree serves the rows that come after the first 1/this of its own.
 _TREE_GROWTH = 1.5
-_QUERIES_AT_ONCE = 2**15
+_NEIGHBOURS_AT_ONCE = 2**16
 # Each shell of the order has this many times the rows of the next coarser, which has this share of
 # its neighbours.
 _SHELL_GROWTH, _SHELL_SHARE = 8, 0.6
 _MOST_DIMENSIONS_EXACT = 4
 _LEAF = 16
+
+Allowed = Callable[[Array, Array], Array]
+"""Given neighbours, with a row for each of some queries, and which queries: a mask of them."""
 
 
 def _tree(Z: Array, balanced: bool = False) -> Any:
@@ -27,10 +31,25 @@ def _tree(Z: Array, balanced: bool = False) -> Any:
 
 
 def _nearest(tree: Any, Z: Array, count: int) -> Array:
+    stop_if_abandoned()
     # In many dimensions a slack of a half in the distance saves most of the search, and misses few.
     slack = 0.5 * (Z.shape[1] > _MOST_DIMENSIONS_EXACT)
-    workers = thread_count() if len(Z) > 500 else 1
-    return tree.query(Z, count, eps=slack, workers=workers)[1].reshape(len(Z), count)
+    return tree.query(Z, count, eps=slack)[1].reshape(len(Z), count)
+
+
+def _nearest_allowed(tree: Any, rows: Array, Z: Array, count: int, allowed: Allowed) -> Array:
+    """Of the tree's `rows`, as columns that end with the nearest, and begin with any `ABSENT`."""
+    found = np.full((count, len(Z)), ABSENT, np.int32)
+    pending, width = np.arange(len(Z)), int(1.4 * count) + 4
+    while len(pending):
+        near = _nearest(tree, Z[pending], min(width, len(rows)))
+        taken = allowed(near, pending)
+        tally = np.cumsum(taken, axis=1, dtype=np.int16)
+        done = (tally[:, -1] >= count) | (width >= len(rows))
+        i, j = np.nonzero(taken & (tally <= count) & done[:, None])
+        found[count - tally[i, j], pending[i]] = rows[near[i, j]]
+        pending, width = pending[~done], width + width // 2
+    return found
 
 
 def _parted(Z: Array) -> Array:
@@ -64,9 +83,8 @@ class Ordering:
         self._Z = Z = _parted(np.round(Z / self._unit))
         self.together = _tree(Z, balanced=True).indices
         near_centre = -np.square(Z - Z.mean(axis=0)).sum(axis=1)[self.together]
-        distances = np.where(np.arange(len(Z)) == near_centre.argmax(), np.inf, 1e300)
-        first = max_min_order(Z[self.together], distances)
-        rest = np.random.default_rng(0).permutation(np.flatnonzero(distances >= 0))
+        first = max_min_order(Z[self.together], near_centre.argmax())
+        rest = np.random.default_rng(0).permutation(np.delete(np.arange(len(Z)), first))
         self.order = self.together[np.r_[first, rest]]
         self.rank = np.empty_like(self.order)
         self.rank[self.order] = np.arange(len(Z))
@@ -82,45 +100,73 @@ class Ordering:
         """Each row's nearest among those before it, as a column that ends with the row itself."""
         found, rank = np.full((count + 1, len(rows)), ABSENT, np.int32), self.rank[rows]
         found[-1], stop = rows, len(self.order)
-        while stop > 1:
+
+        def search(tree: Any, own: Array) -> None:
+            def is_before(near: Array, queries: Array) -> Array:
+                return near < rank[own[queries], None]
+
+            Z = self._Z[rows[own]]
+            found[:-1, own] = _nearest_allowed(tree, self.order[: tree.n], Z, count, is_before)
+
+        while stop > 1 and count:
             start = int(stop / _TREE_GROWTH) if stop > 8 * count else 1
-            own = np.flatnonzero((start <= rank) & (rank < stop))
-            tree = _tree(self._Z[self.order[:stop]]) if len(own) else None
-            for first in range(0, len(own), _QUERIES_AT_ONCE):
-                pending, width = own[first : first + _QUERIES_AT_ONCE], int(1.4 * count) + 4
-                while len(pending):
-                    near = _nearest(tree, self._Z[rows[pending]], min(width, stop))
-                    before = near < rank[pending, None]
-                    tally = np.cumsum(before, axis=1, dtype=np.int16)
-                    done = tally[:, -1] >= np.minimum(count, rank[pending])
-                    i, j = np.nonzero(before & (tally <= count) & done[:, None])
-                    found[count - tally[i, j], pending[i]] = self.order[near[i, j]]
-                    pending, width = pending[~done], width + width // 2
+            if len(own := np.flatnonzero((start <= rank) & (rank < stop))):
+                batches = [own[some] for some in slices(0, len(own), _NEIGHBOURS_AT_ONCE // count)]
+                threaded_map(partial(search, _tree(self._Z[self.order[:stop]])), batches)
             stop = start
         return found
 
     def around(self, X: Array, count: int) -> Array:
-        """Neighbours for new inputs, as columns: the nearest of each shell of the order.
+        """Neighbours for new inputs, as columns."""
+        Z = (self.place(X) / self._unit).clip(-1e100, 1e100)
+        each = self._shells.shares(count)
+        return np.vstack([rows[_nearest(tree, Z, own)].T for rows, tree, own in each])
 
-        The coarse shells reach all round a gap, where the very nearest rows lie along one edge.
-        """
-        Z, count = self.place(X) / self._unit, min(count, len(self.order))
-        sizes = np.array([len(rows) for rows, _ in self._shells])
-        wishes, found = _SHELL_SHARE ** np.arange(len(sizes)), []
-        for shell in range(len(sizes) - 1, -1, -1):
-            wanted = round(count * wishes[shell] / wishes[: shell + 1].sum())
-            own = min(max(wanted, count - sizes[:shell].sum()), sizes[shell])
-            rows, tree = self._shells[shell]
-            found += [rows[_nearest(tree, Z.clip(-1e100, 1e100), own)].T] if own else []
-            count -= own
-        return np.vstack(found)
+    def outside(self, groups: Array, count: int) -> Iterator[tuple[Array, Callable[..., Array]]]:
+        """Sets of rows, each with what finds neighbours for some of them in the other groups."""
+
+        def search(shells: _Shells, rows: Array) -> Array:
+            def is_outside(theirs: Array, near: Array, queries: Array) -> Array:
+                return groups[theirs[near]] != groups[rows[queries], None]
+
+            found = (
+                _nearest_allowed(tree, theirs, self._Z[rows], own, partial(is_outside, theirs))
+                for theirs, tree, own in shells.shares(count)
+            )
+            return np.sort(np.vstack([np.empty((0, len(rows)), np.int32), *found]), axis=0)
+
+        # To search past a group of g rows costs up to g², and new trees without it cost n.
+        is_large = np.bincount(groups) ** 2 > 16 * len(groups)
+        rows = self.together
+        yield rows[~is_large[groups[rows]]], partial(search, self._shells)
+        for group in np.flatnonzero(is_large):
+            others = _Shells(self._Z, self.order[groups[self.order] != group])
+            yield rows[groups[rows] == group], partial(search, others)
 
     @cached_property
-    def _shells(self) -> list[tuple[Array, Any]]:
-        """From the finest to the coarsest."""
-        shells, stop = [], len(self.order)
+    def _shells(self) -> "_Shells":
+        return _Shells(self._Z, self.order)
+
+
+class _Shells:
+    """The order, cut into ever coarser parts. A prediction takes the nearest rows of each.
+
+    The coarse ones reach all round a gap, where the very nearest rows lie along one edge.
+    """
+
+    def __init__(self, Z: Array, order: Array) -> None:
+        self._finest_first, stop = [], len(order)
         while stop:
             start = stop // _SHELL_GROWTH if stop > 16 * _SHELL_GROWTH else 0
-            shells.append((rows := self.order[start:stop], _tree(self._Z[rows])))
+            self._finest_first.append((rows := order[start:stop], _tree(Z[rows])))
             stop = start
-        return shells
+
+    def shares(self, count: int) -> Iterator[tuple[Array, Any, int]]:
+        """Each shell's rows, its tree, and how many of `count` neighbours it gives."""
+        sizes = np.array([len(rows) for rows, _ in self._finest_first])
+        wishes, count = _SHELL_SHARE ** np.arange(len(sizes)), min(count, sizes.sum())
+        for shell in range(len(sizes) - 1, -1, -1):
+            wanted = round(count * wishes[shell] / wishes[: shell + 1].sum())
+            if own := min(max(wanted, count - sizes[:shell].sum()), sizes[shell]):
+                yield *self._finest_first[shell], own
+            count -= own

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpevidence.checks import Array, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
-from gpevidence.numerics.linalg import matmul
+from gpevidence.numerics.linalg import matmul, slices
 from gpevidence.numerics.parallel import threaded_map
 from gpevidence.solvers.base import JITTERS, Predictor, with_least_jitter
 from gpevidence.solvers.vecchia.neighbours import ABSENT, Ordering
@@ -70,23 +70,22 @@ class VecchiaPredictor(Predictor):
         means, explained = self._each(X, read)
         return means, self._term.diagonal(X) - explained
 
-    def left_out(self) -> tuple[Array, Array]:
-        """As `Factor.left_out`, with each training row predicted from its own neighbours."""
-        ordering, count = self._ordering, self._solver.prediction_neighbours
-        solved, diagonal = np.empty(self._B.shape), np.empty(len(self._B))
+    def left_out(self, groups: Array) -> tuple[Array, Array]:
+        """As `Factor.left_out`, with each row predicted as a new input would be."""
+        errors, variances = np.empty(self._B.shape), np.empty(len(self._B))
 
-        def batch(first: int) -> None:
-            rows = ordering.together[first : first + _QUERIES_AT_ONCE]
-            near = ordering.around(ordering.X[rows], count + 1)
-            members = np.vstack([np.sort(np.where(near == rows, ABSENT, near), axis=0), rows])
+        def batch(neighbours: Callable[[Array], Array], rows: Array) -> None:
+            members = np.vstack([neighbours(rows), rows])
             for some in chunks(len(rows), len(members)):
                 stack = self._stack(self._X, self._noise, members[:, some])
                 u = stack.last()
-                solved[rows[some]] = np.einsum("cis,is,s->sc", stack.gathered(self._B), u, u[-1])
-                diagonal[rows[some]] = u[-1] ** 2
+                errors[rows[some]] = np.einsum("cis,is->sc", stack.gathered(self._B), u / u[-1])
+                variances[rows[some]] = u[-1] ** -2
 
-        list(threaded_map(batch, range(0, len(diagonal), _QUERIES_AT_ONCE)))
-        return solved, diagonal
+        for rows, neighbours in self._ordering.outside(groups, self._solver.prediction_neighbours):
+            batches = [rows[some] for some in slices(0, len(rows), _QUERIES_AT_ONCE)]
+            threaded_map(partial(batch, neighbours), batches)
+        return errors, variances
 
     def slopes(self, X: Array, columns: Sequence[int]) -> tuple[Array, Array]:
         def read(stack: Stack, cross: Block) -> tuple[Array, Array]:
@@ -119,7 +118,7 @@ class VecchiaPredictor(Predictor):
             # Queries have no noise, and those that are close would magnify each other's rounding.
             return self._stack(inputs, noise, members[:, some], JITTERS[4:]).last()[own]
 
-        values = np.hstack(list(threaded_map(entries, list(chunks(q, len(members))))))
+        values = np.hstack(threaded_map(entries, list(chunks(q, len(members)))))
         present = queries != ABSENT
         # Some versions of SciPy's triangular solver take only 32-bit indices.
         entry = np.array([np.nonzero(present)[1], ordering.rank[queries[present]]], np.int32)

@@ -10,6 +10,7 @@ import numpy as np
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels import Block, Kernel, Pairs
 from gpevidence.numerics.linalg import slices
+from gpevidence.numerics.parallel import stop_if_abandoned
 from gpevidence.solvers.base import EPSILON
 from gpevidence.solvers.vecchia.neighbours import ABSENT
 
@@ -44,7 +45,8 @@ class Stack:
     ) -> None:
         from gpevidence.numerics import stacks
 
-        self._kernel, self._members, self._jitter = kernel, members, jitter
+        stop_if_abandoned()
+        self._kernel, self.members, self._jitter = kernel, members, jitter
         self._forward, self._backward = stacks.forward, stacks.backward
         size, sets = members.shape
         self.points = X.take(members, axis=1).T
@@ -72,9 +74,9 @@ class Stack:
     def gathered(self, *arrays: Array) -> Array:
         """The members' rows of vectors or matrices, with all their columns along the first axis."""
         each = [column for array in arrays for column in np.atleast_2d(array.T)]
-        found = np.empty((len(each), *self._members.shape))
+        found = np.empty((len(each), *self.members.shape))
         for own, column in zip(found, each, strict=True):
-            own[:] = column if len(column) == 1 else column.take(self._members)
+            own[:] = column if len(column) == 1 else column.take(self.members)
         return found
 
     def whitened(self, columns: Array) -> Array:
@@ -91,7 +93,7 @@ class Stack:
 
     def last(self) -> Array:
         """u, such that uᵀy is the last member's error given the others, in standard deviations."""
-        unit = np.zeros((1, *self._members.shape))
+        unit = np.zeros((1, *self.members.shape))
         unit[0, -1] = 1
         return self.unwhitened(unit)[0]
 
