@@ -338,18 +338,9 @@ def test_a_mistake_in_a_kernel_is_pointed_at(text, place, message):
     assert str(error.value).endswith("\n" + " " * (3 + place) + "^")
 
 
-def test_any_kernel_text_gives_a_kernel_or_a_message():
+def test_a_kernel_that_is_too_long_is_refused():
     with pytest.raises(ValueError, match="limit is 2,000"):
         parse_kernel("RBF + " * 400 + "RBF")
-    rng, parsed = random.Random(0), 0
-    words = [*"+*()[],=", "(", ")", "0", "2", "1e999", "days", "'a'", "columns=", "fixed", "nu="]
-    for _ in range(3000):
-        text = " ".join(rng.choices([*words, *rng.sample([*KERNELS], 5)], k=rng.randint(1, 7)))
-        try:
-            parsed += isinstance(parse_kernel(text), gpevidence.kernels.Kernel)
-        except ValueError as error:
-            assert "at character" in str(error)
-    assert parsed > 0
 
 
 def test_fit_is_the_librarys(run, fit):

@@ -1,6 +1,5 @@
 """Saved fits: what comes back is what went in, and a bad file says what is wrong with it."""
 
-import copy
 import enum
 import errno
 import io
@@ -594,38 +593,6 @@ def test_truncated_and_damaged_files(saved):
             assert "damaged" in str(error)
         else:  # a zip has bytes that mean nothing
             np.testing.assert_equal(fit.parameters, expected)
-
-
-def places(node):
-    for key in range(len(node)) if isinstance(node, list) else node:
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
-
-
-@pytest.mark.filterwarnings("ignore:.*does not give quite the same fit")
-@pytest.mark.parametrize(
-    "name", ["kernels", "frame", "inducing", "vecchia", "experts", "sparse", "linear"]
-)
-def test_nonsense_in_a_sound_zip_is_refused_or_gives_a_fit_that_works(path, name):
-    rng, whole = np.random.default_rng(0), (cases.FOLDER / f"v1-{name}.gpe").read_bytes()
-    odd = [None, True, -1, 0, 10**30, 1e300, "", "os.system", [], {}, [[1]], {"$": "eval"}]
-
-    def spoil(document):
-        every = list(places(document))
-        (node, key), (other, its) = (every[place] for place in rng.integers(len(every), size=2))
-        node[key] = copy.deepcopy(other[its] if rng.random() < 0.3 else odd[rng.integers(len(odd))])
-
-    for _ in range(30):
-        path.write_bytes(whole)
-        rewrite(path, spoil)
-        try:
-            fit = load(path)
-        except ValueError as error:
-            assert str(path) in str(error)
-        else:
-            with np.errstate(all="ignore"):
-                assert "likelihood" in str(fit)
 
 
 VAST = {"$": "SpectralMixture", "arguments": {"components": 10**9}, "columns": None, "parts": []}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.checks.arrays import LARGEST
 
 _MOST_SHAPES = 10_000
 
@@ -67,7 +68,7 @@ class Log:
         rows = self._whole_rows(notices)
         first = list(islice(rows, 2))
         numeric = {i for _, row in first for i, x in enumerate(_fields(row)) if _is_number(x)}
-        checked = sorted(numeric.union(wanted))
+        checked = [i for i in range(len(self.names)) if i in numeric or i in wanted]
         # Converting every field would take most of the time. A row is checked in full only if its
         # tabs, points and letters fall in a new pattern, as a lost or garbled field makes them.
         shapes: set[bytes] = set()
@@ -77,20 +78,20 @@ class Log:
                 self._check(number, line, checked)
                 if len(shapes) < _MOST_SHAPES:
                     shapes.add(shape)
-            fields = line.split("\t", last + 1)
+            fields = line.rstrip().split("\t", last + 1)
             try:
                 for index in wanted:
                     values.append(float(fields[index]))
-            except ValueError:
+            except (IndexError, ValueError):
                 self._check(number, line, checked)
                 raise
             numbers.append(number)
         if not numbers:
             raise ValueError(f"{self.path} has a header but no samples yet.")
         table, lines = np.asarray(values).reshape(-1, len(wanted)), np.asarray(numbers)
-        for row, column in np.argwhere(~np.isfinite(table))[:1]:
-            problem = f"{self.names[wanted[column]]} is {table[row, column]}, not a finite number"
-            raise self.damage(lines[row], problem)
+        for row, column in np.argwhere(~(np.abs(table) <= LARGEST))[:1]:
+            found = f"{self.names[wanted[column]]} is {table[row, column]}"
+            raise self.damage(lines[row], f"{found}, not a finite number below {LARGEST}")
         return Columns(table[:, 0], table.T[1:], lines, tuple(notices))
 
     def _whole_rows(self, notices: list[str]) -> Iterator[tuple[int, str]]:

@@ -205,7 +205,7 @@ def _beast2_settings(path: Path) -> tuple[float, float]:
         run = ElementTree.parse(path).find("run")
         if run is not None and run.get("spec", "").split(".")[-1] == "PathSamplingStep":
             return float(run.get("beta", 1)), float(run.get("chainLength", 0))
-    except (ElementTree.ParseError, ValueError) as error:
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{path} cannot be read: {error}.") from None
     raise ValueError(
         f"{path} does not run a PathSamplingStep. For BEAST 2's paired and generalised samplers, "

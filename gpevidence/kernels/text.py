@@ -16,6 +16,7 @@ from inspect import isabstract
 from typing import Any, NamedTuple
 
 from gpevidence import kernels
+from gpevidence.checks.arrays import LARGEST
 from gpevidence.kernels.base import Kernel
 from gpevidence.parameters import Parameter
 
@@ -153,6 +154,8 @@ class _Parser:
 
     def _number(self) -> float | timedelta:
         token = self._left.pop()
+        if (size := abs(float(token.text))) and not 1 / LARGEST <= size <= LARGEST:
+            raise self._mistake(token, f"Keep numbers from {1 / LARGEST} to {LARGEST} in size.")
         if (days := _DAYS.get(self._next.text.casefold().removesuffix("s"))) is None:
             whole = token.text.isdigit() and len(token.text) < 16
             return int(token.text) if whole else float(token.text)

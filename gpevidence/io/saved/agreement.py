@@ -27,6 +27,8 @@ def reconciled(fit: FitType, state: Record, differences: list[Difference]) -> Fi
     if isinstance(near, Conditioned) and not predicts_from_the_same_rows(near, state["neighbours"]):
         differences.append(Difference("Vecchia's predictions use other neighbours", True))
     saved = {key: float(state[key]) for key in ("log_likelihood", "energy")}
+    if np.isfinite(saved["log_likelihood"]) and not np.isfinite(fit.log_likelihood):
+        raise ValueError("its values give no finite likelihood")
     for key, old in saved.items():
         if not ((new := getattr(fit, key)) == old or abs(new - old) <= float(state["tolerance"])):
             text = f"its {key.replace('_', ' ')} is {new:.10g}, and was {old:.10g} when saved"

@@ -16,7 +16,7 @@ from gpevidence.checks import Array, as_numbers
 from gpevidence.gp.means import LinearMean, Mean, MeanSum
 from gpevidence.gp.noise import Noise
 from gpevidence.io.saved.labels import LABELS, label_type
-from gpevidence.io.saved.own import Needs, Own
+from gpevidence.io.saved.own import Needs, Own, require_gradient
 from gpevidence.kernels import Formula, Kernel, Kumaraswamy
 from gpevidence.models import NormalGamma
 from gpevidence.parameters import Parameter, checked_value
@@ -220,8 +220,7 @@ class Decoder:
             case "MeanSum":
                 return MeanSum(*fields["terms"])
             case "Mean":
-                if not (fields["gradient"] is None or callable(fields["gradient"])):
-                    raise ValueError("a mean's gradient is not a function")
+                require_gradient(fields["gradient"])
                 values = fields.pop("parameters")
                 return Mean(**fields, **values)
         raise ValueError(f"it has an object of the unknown type {tag!r}")

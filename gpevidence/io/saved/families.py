@@ -9,13 +9,13 @@ from gpevidence.checks import Array, as_count
 from gpevidence.gp import GP
 from gpevidence.gp.experts import Experts, ExpertsFit
 from gpevidence.gp.experts.em import Mixture
-from gpevidence.gp.experts.expert import _SharedGP, _SharedLine
+from gpevidence.gp.experts.expert import _SharedGP, _SharedLine, is_line
 from gpevidence.gp.experts.gate import Gate
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.io.saved import gp
 from gpevidence.io.saved.agreement import Difference, reconciled
 from gpevidence.io.saved.data import describe_data, named, restore_data
-from gpevidence.io.saved.own import Own
+from gpevidence.io.saved.own import Own, require_gradient
 from gpevidence.io.saved.state import (
     Record,
     conditioned,
@@ -166,6 +166,7 @@ def _describe_function(fit: Any) -> Record:
 
 
 def _function(saved: Record) -> FunctionModel:
+    require_gradient(saved["gradient"])
     arguments = {key: value for key, value in saved.items() if key != "fingerprint"}
     fingerprint = saved["fingerprint"] and Fingerprint(*saved["fingerprint"])
     return FunctionModel(**arguments, observations=None)._replace(_fingerprint=fingerprint)
@@ -198,16 +199,17 @@ def _experts(saved: Record) -> Experts:
 
 def _experts_fit(model: Experts, experts: list[Any], state: Record) -> ExpertsFit:
     data, count = model._data, as_count(len(experts), "The number of experts")
-    if any(expert.model.X.shape[1] != model.X.shape[1] for expert in experts):
+    numbers = model._inputs.numbers(data.rows.X)
+    if any(e.model.X.shape[1] != (numbers if is_line(e) else model.X).shape[1] for e in experts):
         raise ValueError("an expert's columns do not match X")
-    even = Gate.even(model.gate, data.rows.X, count)._asdict()
+    even = Gate.even(model.gate, numbers, count)._asdict()
     keys = ("centre", "spread", "coefficients")
     gate = Gate(model.gate, *(shaped(state["gate"][key], key, *even[key].shape) for key in keys))
     shares = np.zeros((count, len(data.rows.y)))
     shares.T[data.place] = shaped(state["responsibilities"], "shares", len(data.place), count)
     history = shaped(state["history"], "history", len(state["history"])).tolist()
-    mixture = Mixture([], experts, gate, shares, gate.log_weights(data.rows.X), history[-1])
-    return ExpertsFit(model, Iteration(mixture, history, bool(state["converged"])), model._asked)
+    mixture = Mixture([], experts, gate, shares, gate.log_weights(numbers), history[-1])
+    return ExpertsFit(model, Iteration(mixture, history, bool(state["converged"])))
 
 
 FAMILIES = {

@@ -84,6 +84,12 @@ def matched(
     return {name: _checked(name, kind, given.get(name)) for name, (kind, _) in needs.items()}
 
 
+def require_gradient(gradient: object) -> None:
+    """Nothing calls it on loading, so a file could put anything in its place."""
+    if not (gradient is None or callable(gradient)):
+        raise ValueError("a gradient is not a function")
+
+
 def _checked(name: str, kind: str, value: Any) -> Any:
     if (base := _BASES.get(kind)) and isinstance(value, type) and issubclass(value, base):
         try:

@@ -79,6 +79,8 @@ def values_for(model: Model[Any], state: Record) -> Array:
         raise ValueError("a value is infinite, or negative where it cannot be")
     for key, name in _RANGES.items():
         getattr(layout, name)[:] = shaped(state["ranges"][key], key, layout.size)
+    if (layout.low > layout.high).any():
+        raise ValueError("a range ends below its beginning")
     return values
 
 
@@ -89,6 +91,8 @@ def as_found(fit: FitType, state: Record) -> FitType:
         size = len(fit._energy.searched)
         best = Descent(shaped(saved["point"], "point", size))
         best.curvature = shaped(saved["curvature"], "curvature", size, size)
+        if not (np.isfinite(best.point).all() and np.isfinite(best.curvature).all()):
+            raise ValueError("its search ends at infinity")
         best.energy, best.converged = float(saved["energy"]), bool(converged)
         starts, evaluations, failures = (
             as_count(saved[key], key, 0) for key in ("starts", "evaluations", "failures")

@@ -37,7 +37,7 @@ _NAME, _DAY, _YEAR = (
 _SPELLINGS = [
     (re.compile(pattern, re.ASCII), orders)
     for pattern, orders in (
-        (r"(?P<y>\d{4})(?P<s>[-/.])(?P<m>\d\d?|[a-z]{3,9})(?P=s)(?P<d>\d\d?)", ORDERS),
+        (r"(?P<y>\d{4})(?P<s>[-/. ]|\. )(?P<m>\d\d?|[a-z]{3,9})(?P=s)(?P<d>\d\d?)\.?", ORDERS),
         (r"(?P<y>(19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)", ORDERS),
         (r"(?P<y>(19|20)\d\d)\.?(?P<m>\d\d)", ORDERS),
         (r"(?P<m>\d\d)\.(?P<y>(19|20)\d\d)", ORDERS),
@@ -45,10 +45,10 @@ _SPELLINGS = [
         (r"(?P<y>\d{4})[-/ ](?P<m>\d\d?|[a-z]{3,9})", ORDERS),
         (r"(q(?P<q>[1-4])|(?P<m>\d\d?|[a-z]{3,9})\.?,?)[-/ ](?P<y>\d{4})", ORDERS),
         (rf"{_DAY}[-/ ]?{_NAME},?[-/ ]?{_YEAR}", ORDERS),
-        (rf"{_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}", ORDERS),
-        (rf"(?P<d>\d\d?)(?P<s>[-/.]|\. )(?P<m>\d\d?)(?P=s){_YEAR}", ("dmy",)),
-        (rf"(?P<m>\d\d?)(?P<s>[-/.]|\. )(?P<d>\d\d?)(?P=s){_YEAR}", ("mdy",)),
-        (r"(?P<y>\d\d)(?P<s>[-/.])(?P<m>\d\d)(?P=s)(?P<d>\d\d)", ("ymd",)),
+        (rf"{_NAME}[-/. ]{_DAY},?[-/. ]{_YEAR}", ORDERS),
+        (rf"(?P<d>\d\d?)(?P<s>[-/. ]|\. )(?P<m>\d\d?)(?P=s){_YEAR}", ("dmy",)),
+        (rf"(?P<m>\d\d?)(?P<s>[-/. ]|\. )(?P<d>\d\d?)(?P=s){_YEAR}", ("mdy",)),
+        (r"(?P<y>\d\d)(?P<s>[-/. ]|\. )(?P<m>\d\d)(?P=s)(?P<d>\d\d)", ("ymd",)),
     )
 ]
 # A month and one small number, as spreadsheets show them: the day, or the year?

@@ -35,7 +35,8 @@ Kind = Literal["number", "date", "category"]
 _NEARLY_A_NUMBER = re.compile(r"[<>≤≥~≈]?=? ?[-+]?[0-9][0-9.,]*[+*]?|[-+]?[0-9]+[.,][0-9]+\D*")
 # The same for dates with a named zone, a week's number or a month in another language.
 _NEARLY_A_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d{4}-?W\d).*|\d\d?\.?[- ]\D{3,16}\d{4}"
+    r"(\d{4}\W\d\d?\W\d|\d{4}[年년] ?\d|\d\d?\W\d\d?\W(\d{4}|\d\d \d\d?:)|\d{4}-?W\d).*"
+    r"|\d\d?\.?[- ]\D{3,16}\d{4}( \d\d?:.*)?"
 )
 _WHOLE_WITH_UNIT = re.compile(r"[0-9]+([^\W\d_]{1,3})")
 _NAME_OF_DATES = re.compile("date|day|datum|month", re.IGNORECASE)
