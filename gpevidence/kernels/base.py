@@ -255,7 +255,8 @@ class Product(Kernel):
         return math.prod(part.state_size() for part in self.parts)
 
     def terms(self, steps: Steps) -> list[Term]:
-        return [reduce(markov.multiply, each) for each in product(*self._terms_of_parts(steps))]
+        factors = self._terms_of_parts(steps._replace(multiplied=True))
+        return [reduce(markov.multiply, each) for each in product(*factors)]
 
     def diagonal(self, X: Array) -> Array:
         return np.prod([part.diagonal(X) for part in self.parts], axis=0)

@@ -10,7 +10,7 @@ from gpevidence.checks import Array, as_count
 from gpevidence.kernels.base import Formula
 from gpevidence.kernels.block import Block, Pairs, Partial, each_column, on_columns, unmoved
 from gpevidence.kernels.distance import Products
-from gpevidence.kernels.markov import Steps, Term
+from gpevidence.kernels.markov import STILL, Steps, Term
 from gpevidence.kernels.survey import Survey
 from gpevidence.parameters import Guide, Parameter, Value, checked_value
 
@@ -23,7 +23,7 @@ class Constant(Formula):
     is_markov = ignores_inputs = True
 
     def unscaled_terms(self, steps: Steps) -> list[Term]:
-        return [Term(np.zeros((1, 1, 1)), driven=False)]
+        return [Term(STILL, driven=False)]
 
     def unscaled(self, pairs: Pairs) -> Block:
         return Block(np.ones(pairs.shape, pairs.dtype), along=unmoved)
@@ -81,7 +81,7 @@ class Linear(_Anchored):
     several_variances = is_markov = True
 
     def unscaled_terms(self, steps: Steps) -> list[Term]:
-        return [Term(np.zeros((1, 1, 1)), steps.times - self._origin, driven=False)]
+        return [Term(STILL, steps.times[None] - self._origin, driven=False)]
 
     def block(self, pairs: Pairs) -> Block:
         return on_columns(self._planes, pairs, self._indices)
@@ -152,7 +152,7 @@ class Brownian(_Anchored):
         a, b = steps.times - self._origin, steps.ends - self._origin
         far, mean = np.maximum(np.abs(a), np.abs(b)), np.sqrt(np.maximum(a * b, 0))
         change = np.divide(-steps.lengths, far + mean, out=np.full(len(a), -1.0), where=mean > 0)
-        return [Term(change[None, None], np.sqrt(np.abs(a)))]
+        return [Term(change[None, None], np.sqrt(np.abs(a))[None])]
 
     def unscaled(self, pairs: Pairs) -> Block:
         a, b = pairs.A - self._origin, (pairs.B - self._origin).mT

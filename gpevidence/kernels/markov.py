@@ -15,16 +15,24 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.numerics.linalg import matmul
 
-ONE = np.ones(1)
+ONE, STILL = np.ones((1, 1)), np.zeros((1, 1, 1))
+_ROTATION = np.array([[[1.0, 0], [0, 1]], [[0, 1], [-1, 0]]])
 # In decay times. Nothing is left beyond it, and going on would underflow.
 LONG_AGO = 100.0
 
 
 class Steps(NamedTuple):
-    """From each of some sorted times to the next."""
+    """From each of some sorted times to the next.
+
+    Attributes:
+        first: The time at which the whole series begins.
+        multiplied: Whether the terms are wanted for a product.
+    """
 
     times: Array
     ends: Array
+    first: float
+    multiplied: bool = False
 
     @property
     def lengths(self) -> Array:
@@ -44,6 +52,9 @@ class Term(NamedTuple):
 
     Attributes:
         change: A − I, of shape (size, size, steps), accurate however short the step.
+            A state whose change is `STILL` costs the filter least.
+        view: Of shape (copies, steps). A still state may have several, for the sum of as many
+            independent copies of it, unless it is `multiplied`.
         driven: Whether it has shocks. Saying that it has none keeps rounding from adding any.
     """
 
@@ -74,6 +85,10 @@ class Term(NamedTuple):
     def linearised(self) -> "Term":
         """The same, with its slopes computed once, for several uses."""
         return Term(self.change, self.view, list(self.slopes()).copy, self.driven)
+
+    @property
+    def moves(self) -> bool:
+        return self.change is not STILL
 
     @property
     def transition(self) -> Array:
@@ -118,6 +133,46 @@ def turn(rate: float, times: Array) -> Array:
     sine *= -2
     half *= sine
     return result
+
+
+def coefficients(steps: Steps, period: float, sizes: Array, growth: Array) -> list[Term]:
+    """A Fourier series whose coefficients are the states. `sizes` has each harmonic's standard
+    deviation, and `growth` its slope in the first partial. The second is the period."""
+    times, rate = steps.times - steps.first, 2 * np.pi / period
+    waves = np.ones((len(sizes), len(times)), complex)
+    waves[1] = np.exp(1j * rate * np.fmod(times, period))
+    for j in range(2, len(sizes)):
+        np.multiply(waves[j - 1], waves[1], out=waves[j])
+
+    def views(factors: Array) -> Array:
+        scaled = factors * waves
+        return np.concatenate([scaled.real, scaled.imag[1:]])
+
+    def slopes() -> Iterator[Slope]:
+        yield Slope(0, view=views(growth))
+        orders = np.arange(len(sizes))[:, None]
+        yield Slope(1, view=views(sizes * orders * (-1j * rate / period)) * times)
+
+    return [Term(STILL, views(sizes), slopes, driven=False)]
+
+
+def rotations(steps: Steps, period: float, sizes: Array, growth: Array) -> list[Term]:
+    """The same series with states that turn. They cost more, but in a product that forgets, the
+    slope in the period of `coefficients` would be a small difference of large sums."""
+    angle = 2 * np.pi / period * steps.lengths
+
+    def harmonic(j: int) -> Term:
+        basis = turn(j, angle)
+
+        def slopes() -> Iterator[Slope]:
+            yield Slope(0, view=growth[j, None])
+            rates = np.array([basis[1], -1 - basis[0]]) * (j / period * angle)
+            yield Slope(1, combination(_ROTATION, rates))
+
+        return Term(combination(_ROTATION, basis), sizes[j, None], slopes, driven=False)
+
+    level = Term(STILL, sizes[:1], lambda: [Slope(0, view=growth[:1])], driven=False)
+    return [level, *map(harmonic, range(1, len(sizes)))]
 
 
 @cache

@@ -12,13 +12,12 @@ from gpevidence.kernels import block as blocks
 from gpevidence.kernels.base import Formula
 from gpevidence.kernels.block import Block, Pairs, Partial, each_column
 from gpevidence.kernels.distance import Distance
-from gpevidence.kernels.markov import Slope, Steps, Term, combination, turn
+from gpevidence.kernels.markov import Steps, Term, coefficients, rotations
 from gpevidence.kernels.survey import Survey
 from gpevidence.numerics.linalg import matmul
 from gpevidence.parameters import Guide, Value
 
 _MOST_COMPONENTS = 200
-_ROTATION = np.array([[[1.0, 0], [0, 1]], [[0, 1], [-1, 0]]])
 # With fewer, the state would be small enough to be compiled afresh at each size.
 _FEWEST_HARMONICS = 4
 
@@ -113,24 +112,10 @@ class Periodic(Formula):
 
         x, orders = self.lengthscale**-2.0, np.arange(_harmonics(self.lengthscale) + 1)
         shares = ive(orders, x).clip(min=1e-300)
-        views = np.sqrt(np.where(orders, 2, 1) * shares)[:, None]
+        sizes = np.sqrt(np.where(orders, 2, 1) * shares)
         growth = (orders + x * (ive(orders + 1, x) / shares - 1)) / -self.lengthscale
-        angle = 2 * np.pi / self.period * steps.lengths
-
-        def harmonic(j: int) -> Term:
-            basis = turn(j, angle)
-
-            def slopes() -> Iterator[Slope]:
-                yield Slope(0, view=views[j] * growth[j])
-                rates = np.array([basis[1], -1 - basis[0]]) * (j / self.period * angle)
-                yield Slope(1, combination(_ROTATION, rates))
-
-            return Term(combination(_ROTATION, basis), views[j], slopes, driven=False)
-
-        level = Term(
-            np.zeros((1, 1, 1)), views[0], lambda: [Slope(0, view=views[0] * growth[0])], False
-        )
-        return [level, *map(harmonic, orders[1:])]
+        form = rotations if steps.multiplied else coefficients
+        return form(steps, self.period, sizes[:, None], (sizes * growth)[:, None])
 
     def guides(self, survey: Survey) -> dict[str, Guide]:
         start = survey.shaped(math.sqrt(survey.width), self.is_per_column("lengthscale", survey))

@@ -13,7 +13,7 @@ arrays, which has length 1 if they are all alike. Long series go a stretch at a 
 from collections.abc import Callable, Iterator
 from functools import cache
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,6 +98,10 @@ class Smoothed(NamedTuple):
         return 0.5 * (np.einsum("cok,cok->ok", self.alpha, self.alpha) - self.precisions)
 
 
+def _work(size: int) -> Array:
+    return np.empty((8, size, size))
+
+
 def run_filter(stretch: Stretch, start: Moments, keep: bool = False) -> Filtered:
     pattern, change, view, noise, data, shocks, drift = stretch
     end, (columns, d), (_, outputs, steps) = start.copy(), start.means.shape, data.shape
@@ -107,7 +111,7 @@ def run_filter(stretch: Stretch, start: Moments, keep: bool = False) -> Filtered
     gains = np.empty((*kept, d))
     system = change, shocks, drift, view, noise, data
     run = _recursions().forward(pattern.compiled)
-    run(pattern.arrays, *system, *end, innovations, variances, *history, gains)
+    run(pattern.arrays, *system, *end, innovations, variances, *history, gains, _work(d))
     return Filtered(end, innovations, variances, history, gains)
 
 
@@ -126,7 +130,7 @@ def run_smoother(
     later = Moments(np.empty((kept, columns, d)), np.empty((kept, d, d)))
     known = stretch.change, stretch.view, innovations, variances, *history, gains
     run = _recursions().backward(pattern.compiled)
-    run(pattern.arrays, *known, *start, *results, *slopes, *later)
+    run(pattern.arrays, *known, *start, *results, *slopes, *later, _work(d))
     return Smoothed(start, *results, slopes[0], slopes[1], slopes[2], slopes[3], later)
 
 
@@ -136,9 +140,10 @@ def smoothed_moments(filtered: Moments, later: Moments) -> Moments:
     return Moments(filtered.means + later.means @ P, P - P @ later.covariance @ P)
 
 
-def tangent(size: int, unrolled: bool) -> Callable[..., None]:
-    """`recursions.tangent`, for a term of this size."""
-    return _recursions().tangent(size if unrolled and size <= MOST_UNROLLED else 0)
+def run_tangent(unrolled: bool, change: Array, *others: Any) -> None:
+    """See `recursions.tangent`."""
+    size = len(change)
+    _recursions().tangent(size * (unrolled and size <= MOST_UNROLLED))(change, *others, _work(size))
 
 
 def stretches(steps: int, size: int, outputs: int = 1, columns: int = 1) -> list[slice]:

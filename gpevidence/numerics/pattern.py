@@ -39,8 +39,9 @@ class Pattern:
 
     @cached_property
     def arrays(self) -> tuple[Array, ...]:
-        moves, shocks = (self.rows, self.columns), (self.shock_rows, self.shock_columns)
-        each = (*moves, self.seen, self.restored, *shocks)
+        """After E's come the states that it moves, or moves others by."""
+        moves = self.rows, self.columns, sorted({*self.rows, *self.columns})
+        each = *moves, self.seen, self.restored, self.shock_rows, self.shock_columns
         return tuple(read_only(np.array(indices, np.uint32)) for indices in each)
 
     @cached_property

@@ -1,7 +1,8 @@
 """The Kalman filter, its adjoint and a tangent recursion, in Numba. `kalman.py` explains the terms.
 
 Each runs on any pattern of nonzeros. A small pattern can also be compiled in, whereupon the loops
-unroll and the state stays in registers, which is three to six times faster.
+unroll and the state stays in registers, which is three to six times faster. `work` is scratch
+space for the others.
 """
 
 from collections.abc import Callable
@@ -9,92 +10,64 @@ from functools import cache
 from hashlib import blake2b
 from typing import Any
 
-import numpy as np
-from numba import carray, types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import types
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import compiled, given, inline, written
-from gpevidence.numerics.pattern import MOST_UNROLLED, Pattern
+from gpevidence.numerics.compiled import compiled, given, helper, inline, written
+from gpevidence.numerics.pattern import Pattern
+from gpevidence.numerics.rows import add, clear, copy, dot, scratch
 
-_PATTERN = types.UniTuple(types.Array(types.uint32, 1, "C", readonly=True), 6)
+_PATTERN = types.UniTuple(types.Array(types.uint32, 1, "C", readonly=True), 7)
 
 
-def _compile(function: Callable[..., None], arguments: list[Any], variant: object = ()) -> Any:
+def _compile(function: Callable[..., None], arguments: list[Any], variant: object) -> Any:
     # Variants are cached under their own names, since symbols from two processes could collide.
     function.__qualname__ += "_" + blake2b(repr(variant).encode(), digest_size=8).hexdigest()
-    return compiled(*arguments)(function)
+    return compiled(*arguments, *written(3), allocates=False)(function)
 
 
-def _stack_memory(context: Any) -> Any:
-    def build(target: Any, builder: Any, *unused: Any) -> Any:
-        number = target.get_data_type(types.float64)
-        return cgutils.alloca_once(builder, number, size=MOST_UNROLLED**2)
-
-    return types.CPointer(types.float64)(), build
-
-
-_stack: Any = intrinsic(_stack_memory)
-
-
-@inline
-def _scratch(on_stack: int, shape: Any) -> Array:
-    return carray(_stack(), shape) if on_stack else np.empty(shape)
-
-
-@inline
-def _at(array: Array, step: int) -> int:
+@helper
+def _at(steps: int, step: int) -> int:
     """An array that is the same at every step has only one."""
-    return min(step, array.shape[-1] - 1)
+    return step if steps > 1 else 0
 
 
 @inline
-def _copy(target: Array, source: Array, d: int) -> None:
-    for i in range(d):
-        for j in range(d):
-            target[i, j] = source[i, j]
-
-
-@inline
-def _add_product(out: Array, rows: Array, columns: Array, E: Array, k: int, X: Array) -> None:
-    """out += E·X. One order of the loops unrolls, and the other vectorises."""
-    if len(X) <= MOST_UNROLLED:
-        for j in range(len(X)):
-            for e in range(len(rows)):
-                out[rows[e], j] += E[e, k] * X[columns[e], j]
-    else:
-        for e in range(len(rows)):
-            i, source, entry = rows[e], columns[e], E[e, k]
-            for j in range(len(X)):
-                out[i, j] += entry * X[source, j]
-
-
-@inline
-def _move(v: Array, spare: Array, rows: Array, columns: Array, E: Array, k: int, d: int) -> None:
-    """v += E·v."""
-    for i in range(d):
-        spare[i] = v[i]
+def _move(v: Array, old: Array, rows: Array, columns: Array, E: Array) -> None:
+    """v += E·old."""
     for e in range(len(rows)):
-        v[rows[e]] += E[e, k] * spare[columns[e]]
+        v[rows[e]] += E[e] * old[columns[e]]
 
 
 @inline
 def _transport(
-    P: Array, D: Array, W: Array, rows: Array, columns: Array, E: Array, k: int, d: int
+    P: Array,
+    D: Array,
+    W: Array,
+    x: Array,
+    rows: Array,
+    columns: Array,
+    moving: Array,
+    E: Array,
+    d: int,
 ) -> None:
-    """P += ADAᵀ − D, for A = I + E and a symmetric D, which is left holding DAᵀ."""
-    for i in range(d):
-        for j in range(d):
-            W[i, j] = 0
-    _add_product(W, rows, columns, E, k, D)
-    for i in range(d):
-        for j in range(d):
-            D[i, j] += W[j, i]
-            P[i, j] += W[j, i]
-    _add_product(P, rows, columns, E, k, D)
-    for i in range(d):
-        for j in range(i):
+    """P += ADAᵀ − D, for A = I + E and a symmetric D. It needs only D's moving rows, and leaves
+    those of DAᵀ there."""
+    for a in range(len(moving)):
+        clear(W[moving[a]], d)
+    for e in range(len(rows)):
+        add(W[rows[e]], E[e], D[columns[e]], d)
+    clear(x, d)
+    for a in range(len(moving)):
+        for b in range(len(moving)):
+            x[moving[b]] = W[moving[b], moving[a]]
+        add(D[moving[a]], 1.0, x, d)
+        add(P[moving[a]], 1.0, x, d)
+    for e in range(len(rows)):
+        add(P[rows[e]], E[e], D[columns[e]], d)
+    for a in range(len(moving)):
+        i = moving[a]
+        for j in range(d if len(moving) < d else a):
             P[j, i] = P[i, j]
 
 
@@ -118,64 +91,63 @@ def forward(fixed: Pattern) -> Any:
         kept_m: Array,
         kept_P: Array,
         kept_gains: Array,
+        work: Array,
     ) -> None:
         d = size if size else len(covariance)
-        rows, columns, seen, restored, shock_rows, shock_columns = known if size else pattern
         outputs = known_outputs if size else len(variances)
-        P, D, W = _scratch(size, (d, d)), _scratch(size, (d, d)), _scratch(size, (d, d))
-        h, Ph = _scratch(size, len(seen)), _scratch(size, d)
-        mean, x = _scratch(size, d), _scratch(size, d)
-        _copy(P, covariance, d)
+        rows, columns, moving, seen, restored, above, beside = known if size else pattern
+        P, D, W = scratch(work, 0, d), scratch(work, 1, d), scratch(work, 2, d)
+        h, Ph, x = scratch(work, 3, d)[0], scratch(work, 4, d)[0], scratch(work, 5, d)[0]
+        mean = scratch(work, 6, d)[0]
+        for i in range(d):
+            copy(P[i], covariance[i], d)
         for k in range(data.shape[2]):
+            E = change[:, _at(change.shape[1], k)]
             for o in range(outputs):
+                clear(Ph, d)
                 for s in range(len(seen)):
-                    h[s] = view[o, s, _at(view, k)]
-                for i in range(d):
-                    Ph[i] = 0
-                    for s in range(len(seen)):
-                        Ph[i] += P[i, seen[s]] * h[s]
-                S = noise[o, _at(noise, k)]
+                    h[s] = view[o, s, _at(view.shape[2], k)]
+                    add(Ph, h[s], P[seen[s]], d)
+                S = noise[o, _at(noise.shape[1], k)]
                 for s in range(len(seen)):
                     S += h[s] * Ph[seen[s]]
                 variances[o, k], precision = S, 1 / S
-                for c in range(len(m)):
-                    v = data[c, o, k] if c < len(data) else 0.0
-                    for s in range(len(seen)):
-                        v -= h[s] * m[c, seen[s]]
-                    innovations[c, o, k] = v
                 if len(kept_P):
                     for i in range(d):
                         kept_gains[k, o, i] = Ph[i] * precision
-                        for j in range(d):
-                            kept_P[k, o, i, j] = P[i, j] - Ph[i] * Ph[j] * precision
-                    for c in range(len(m)):
-                        for i in range(d):
-                            kept_m[k, o, c, i] = m[c, i] + Ph[i] * precision * innovations[c, o, k]
+                        copy(x, P[i], d)
+                        add(x, -Ph[i] * precision, Ph, d)
+                        copy(kept_P[k, o, i], x, d)
+                for c in range(len(m)):
+                    v = data[c, o, k] if c < len(data) else 0.0
+                    copy(mean, m[c], d)
+                    for s in range(len(seen)):
+                        v -= h[s] * mean[seen[s]]
+                    innovations[c, o, k] = v
+                    add(mean, v * precision, Ph, d)
+                    if len(kept_P):
+                        copy(kept_m[k, o, c], mean, d)
+                    if o == outputs - 1:
+                        copy(x, mean, d)
+                        _move(mean, x, rows, columns, E)
+                        for i in range(d if c < len(drift) else 0):
+                            mean[i] += drift[c, i, _at(drift.shape[2], k)]
+                    copy(m[c], mean, d)
 
                 # The move goes ahead of the step's last update, so as not to wait for 1/S.
-                moves, now = o == outputs - 1, _at(change, k)
-                if moves:
-                    _copy(D, P, d)
-                    for i in range(d):
-                        D[i, i] -= restored[i]
-                    _transport(P, D, W, rows, columns, change, now, d)
-                    _move(Ph, x, rows, columns, change, now, d)
-                    for e in range(len(shock_rows)):
-                        P[shock_rows[e], shock_columns[e]] += shocks[e, _at(shocks, k)]
+                if o == outputs - 1:
+                    for a in range(len(moving)):
+                        copy(D[moving[a]], P[moving[a]], d)
+                        D[moving[a], moving[a]] -= restored[moving[a]]
+                    _transport(P, D, W, x, rows, columns, moving, E, d)
+                    copy(x, Ph, d)
+                    _move(Ph, x, rows, columns, E)
+                    for e in range(len(above)):
+                        P[above[e], beside[e]] += shocks[e, _at(shocks.shape[1], k)]
                 for i in range(d):
-                    for j in range(d):
-                        P[i, j] -= Ph[i] * Ph[j] * precision
-                for c in range(len(m)):
-                    for i in range(d):
-                        mean[i] = m[c, i]
-                    if moves:
-                        _move(mean, x, rows, columns, change, now, d)
-                    if moves and c < len(drift):
-                        for i in range(d):
-                            mean[i] += drift[c, i, _at(drift, k)]
-                    for i in range(d):
-                        m[c, i] = mean[i] + Ph[i] * precision * innovations[c, o, k]
-        _copy(covariance, P, d)
+                    add(P[i], -Ph[i] * precision, Ph, d)
+        for i in range(d):
+            copy(covariance[i], P[i], d)
 
     return _compile(
         run_filter, [_PATTERN, *given(2, 2, 3, 3, 2, 3), *written(2, 2, 3, 2, 4, 4, 3)], fixed
@@ -209,97 +181,80 @@ def backward(fixed: Pattern) -> Any:
         to_view: Array,
         kept_r: Array,
         kept_N: Array,
+        work: Array,
     ) -> None:
         d = size if size else len(information)
-        rows, columns, seen, restored, shock_rows, shock_columns = known if size else pattern
         outputs = known_outputs if size else len(variances)
-        N, NA, W = _scratch(size, (d, d)), _scratch(size, (d, d)), _scratch(size, (d, d))
-        D, pull = _scratch(size, (d, d)), _scratch(size, len(rows))
-        before, x, u = _scratch(size, d), _scratch(size, d), _scratch(size, d)
-        last = outputs - 1
-        _copy(N, information, d)
+        rows, columns, moving, seen, restored, above, beside = known if size else pattern
+        N, NA, W = scratch(work, 0, d), scratch(work, 1, d), scratch(work, 2, d)
+        h, u, x = scratch(work, 3, d)[0], scratch(work, 4, d)[0], scratch(work, 5, d)[0]
+        own, after = scratch(work, 6, d)[0], scratch(work, 7, d)[0]
+        clear(h, d)
+        for i in range(d):
+            copy(N[i], information[i], d)
         for k in range(variances.shape[1] - 1, -1, -1):
-            now = _at(to_shocks, k)
-            for e in range(len(shock_rows)):
-                to_shocks[e, now] -= 0.5 * N[shock_rows[e], shock_columns[e]]
-            for c in range(len(r)):
-                for e in range(len(shock_rows)):
-                    to_shocks[e, now] += 0.5 * r[c, shock_rows[e]] * r[c, shock_columns[e]]
-            for c in range(len(to_drift)):
-                for i in range(d):
-                    to_drift[c, i, _at(to_drift, k)] += r[c, i]
-
-            now = _at(change, k)
-            for i in range(d):
-                for j in range(d):
-                    D[i, j] = P[k, last, i, j]
-                D[i, i] -= restored[i]
-            _copy(NA, N, d)
-            _transport(N, NA, W, columns, rows, change, now, d)
+            now, last = _at(change.shape[1], k), P[k, outputs - 1]
+            E, to_E, to_Q = (
+                change[:, now],
+                to_change[:, now],
+                to_shocks[:, _at(to_shocks.shape[1], k)],
+            )
+            for e in range(len(above)):
+                to_Q[e] -= 0.5 * N[above[e], beside[e]]
+            for a in range(len(moving)):
+                copy(NA[moving[a]], N[moving[a]], d)
+            _transport(N, NA, W, x, columns, rows, moving, E, d)
             for e in range(len(rows)):
-                pull[e] = 0
-            for j in range(d):
-                for e in range(len(rows)):
-                    pull[e] -= NA[rows[e], j] * D[columns[e], j]
+                i, j = rows[e], columns[e]
+                to_E[e] += NA[i, j] * restored[j] - dot(NA[i], last[j], d)
             for c in range(len(r)):
-                for i in range(d):
-                    before[i] = r[c, i]
-                _move(before, x, columns, rows, change, now, d)
-                for i in range(d):
-                    total = m[k, last, c, i]
-                    for j in range(d):
-                        total += D[i, j] * before[j]
-                    x[i] = total
+                copy(after, r[c], d)
+                for e in range(len(above)):
+                    to_Q[e] += 0.5 * after[above[e]] * after[beside[e]]
+                for i in range(d if c < len(to_drift) else 0):
+                    to_drift[c, i, _at(to_drift.shape[2], k)] += after[i]
+                copy(own, after, d)
+                _move(own, after, columns, rows, E)
+                for a in range(len(moving)):
+                    i = moving[a]
+                    x[i] = m[k, outputs - 1, c, i] + dot(last[i], own, d) - restored[i] * own[i]
                 for e in range(len(rows)):
-                    pull[e] += r[c, rows[e]] * x[columns[e]]
-                for i in range(d):
-                    r[c, i] = before[i]
-            for e in range(len(rows)):
-                to_change[e, now] += pull[e]
+                    to_E[e] += after[rows[e]] * x[columns[e]]
+                copy(r[c], own, d)
+                if len(kept_N):
+                    copy(kept_r[k, c], own, d)
             if len(kept_N):
-                _copy(kept_N[k], N, d)
-                for c in range(len(r)):
-                    for i in range(d):
-                        kept_r[k, c, i] = r[c, i]
-
-            now = _at(view, k)
-            for o in range(last, -1, -1):
-                precision = own = 1 / variances[o, k]
                 for i in range(d):
-                    total = 0.0
-                    for j in range(d):
-                        total += N[i, j] * gains[k, o, j]
-                    x[i] = u[i] = total
-                    precision += total * gains[k, o, i]
-                precisions[o, k] = precision
+                    copy(kept_N[k, i], N[i], d)
+
+            now = _at(view.shape[2], k)
+            for earlier in range(outputs):
+                o = outputs - 1 - earlier
+                precision, gain, to_h = 1 / variances[o, k], gains[k, o], to_view[o, :, now]
+                for s in range(len(seen)):
+                    h[seen[s]] = view[o, s, now]
+                for i in range(d):
+                    x[i] = u[i] = dot(N[i], gain, d)
+                precisions[o, k] = precision + dot(u, gain, d)
                 for c in range(len(r)):
-                    a = innovations[c, o, k] * own
-                    for i in range(d):
-                        a -= gains[k, o, i] * r[c, i]
-                    alpha[c, o, k] = a
-                    for i in range(d):
-                        x[i] += a * r[c, i]
+                    copy(own, r[c], d)
+                    alpha[c, o, k] = pull = innovations[c, o, k] * precision - dot(gain, own, d)
+                    add(x, pull, own, d)
                     for s in range(len(seen)):
-                        to_view[o, s, now] += a * m[k, o, c, seen[s]]
-                        r[c, seen[s]] += a * view[o, s, now]
-                for s in range(len(seen)):
-                    total = -gains[k, o, seen[s]]
-                    for j in range(d):
-                        total += P[k, o, seen[s], j] * x[j]
-                    to_view[o, s, now] += total
+                        to_h[s] += pull * m[k, o, c, seen[s]]
+                        own[seen[s]] += pull * h[seen[s]]
+                    copy(r[c], own, d)
                 # N ← (I − hgᵀ)N(I − ghᵀ) + hhᵀ/S, a factor at a time: expanded, it would cancel.
+                copy(own, u, d)
                 for s in range(len(seen)):
-                    for j in range(d):
-                        N[seen[s], j] -= view[o, s, now] * u[j]
-                for s in range(len(seen)):
-                    total = -own * view[o, s, now]
-                    for j in range(d):
-                        total += N[seen[s], j] * gains[k, o, j]
-                    u[seen[s]] = total
-                for s in range(len(seen)):
-                    for j in range(d):
-                        N[j, seen[s]] -= view[o, s, now] * u[j]
-        _copy(information, N, d)
+                    i = seen[s]
+                    to_h[s] += dot(P[k, o, i], x, d) - gain[i]
+                    add(N[i], -h[i], u, d)
+                    own[i] = dot(N[i], gain, d) - precision * h[i]
+                for i in range(d):
+                    add(N[i], -own[i], h, d)
+        for i in range(d):
+            copy(information[i], N[i], d)
 
     arguments = [_PATTERN, *given(2, 3), *written(3, 2, 4, 4, 3, 2, 2, 3, 2, 2, 2, 3, 3)]
     return _compile(run_smoother, [*arguments, *written(3, 3)], fixed)
@@ -322,30 +277,30 @@ def tangent(size: int) -> Any:
         early: bool,
         state: Array,
         out: Array,
+        work: Array,
     ) -> None:
         d = size if size else len(change)
-        f, moved = _scratch(size, (2, d)), _scratch(size, (2, d))
-        for i in range(d):
-            f[0, i], f[1, i] = state[0, i], state[1, i]
+        f, df = scratch(work, 0, d)[0], scratch(work, 1, d)[0]
+        old, d_old = scratch(work, 2, d)[0], scratch(work, 3, d)[0]
+        copy(f, state[0], d)
+        copy(df, state[1], d)
         for half_step in range(2 * len(alpha)):
-            k = half_step // 2
-            if half_step % 2 == early:
-                h, dh = view[_at(view, k)], d_view[_at(d_view, k)]
-                out[k] += dh * f[0, 0] + h * (f[1, 0] + dh * alpha[k])
-                f[0, 0] += h * alpha[k]
-                f[1, 0] += dh * alpha[k]
+            k = half_step >> 1
+            if half_step & 1 == early:
+                h, dh = view[_at(len(view), k)], d_view[_at(len(d_view), k)]
+                out[k] += dh * f[0] + h * (df[0] + dh * alpha[k])
+                f[0] += h * alpha[k]
+                df[0] += dh * alpha[k]
                 continue
+            E, dE = change[:, :, _at(change.shape[2], k)], d_change[:, :, _at(d_change.shape[2], k)]
+            copy(old, f, d)
+            copy(d_old, df, d)
             for i in range(d):
-                value, slope = f[0, i], f[1, i]
                 for j in range(d):
-                    entry = change[i, j, _at(change, k)]
-                    value += entry * f[0, j]
-                    slope += entry * f[1, j] + d_change[i, j, _at(d_change, k)] * f[0, j]
-                moved[0, i], moved[1, i] = value, slope
-            for i in range(d):
-                f[0, i], f[1, i] = moved[0, i], moved[1, i]
-        for i in range(d):
-            state[0, i], state[1, i] = f[0, i], f[1, i]
+                    f[i] += E[i, j] * old[j]
+                    df[i] += E[i, j] * d_old[j] + dE[i, j] * old[j]
+        copy(state[0], f, d)
+        copy(state[1], df, d)
 
     outputs = [*written(2), types.Array(types.float64, 1, "A")]
     return _compile(run_tangent, [*given(3, 3, 1, 1, 1), types.boolean, *outputs], size)

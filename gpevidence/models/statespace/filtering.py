@@ -88,7 +88,7 @@ class Filtering:
     ) -> None:
         self.matrices, self.series = matrices, series
         self.pattern = pattern = pattern or pattern_of([matrices], series)
-        rows, columns, seen, _, above, beside = pattern.arrays
+        rows, columns, _, seen, _, above, beside = pattern.arrays
         self._arrays = (
             (matrices.transition - _identity(pattern.size))[rows, columns],
             matrices.observation[:, seen],
@@ -194,7 +194,7 @@ class Filtering:
     def slopes(self) -> Matrices:
         """Of the log likelihood, in each entry that the pattern has."""
         slopes, outputs = Matrices(*(np.zeros(M.shape) for M in self.matrices)), self.series.outputs
-        (rows, columns, seen, _, above, beside), own = self.pattern.arrays, np.arange(outputs)
+        (rows, columns, _, seen, _, above, beside), own = self.pattern.arrays, np.arange(outputs)
         for part, _, _, smoothed in self._resumed().backward():
             for target, entries, slope in (
                 (slopes.transition, (rows, columns), smoothed.change),

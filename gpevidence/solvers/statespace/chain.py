@@ -1,7 +1,8 @@
 """A kernel and its rows, as a system for the Kalman filter."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -33,34 +34,34 @@ class Timeline:
 
 
 @lru_cache(256)
-def _pattern(shapes: tuple[tuple[int, bool], ...], unrolled: bool) -> Pattern:
-    """Block-diagonal, from each term's size and whether it is driven."""
-    sizes, driven = zip(*shapes, strict=True)
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    each = (
-        *np.nonzero(owner[:, None] == owner),
-        np.cumsum(sizes) - sizes,
-        1 * np.array(driven)[owner],
-    )
-    rows, columns, seen, restored = (tuple(indices.tolist()) for indices in each)
-    return Pattern(rows, columns, seen, restored, unrolled=unrolled)
+def _pattern(shapes: tuple[tuple[int, int, bool, bool], ...], unrolled: bool) -> Pattern:
+    """Block-diagonal, from each term's size, its copies, and whether it moves and is driven."""
+    places: list[tuple[int, int]] = []
+    seen: list[int] = []
+    restored: list[int] = []
+    for size, copies, moves, driven in shapes:
+        for _ in range(copies):
+            states = range(len(restored), len(restored) + size)
+            places += product(states, states) if moves else ()
+            seen.append(states[0])
+            restored += [int(driven)] * size
+    rows, columns = zip(*places, strict=True) if places else ((), ())
+    return Pattern(rows, columns, tuple(seen), tuple(restored), unrolled=unrolled)
 
 
 def _stacked(arrays: list[Array]) -> Array:
     if len(arrays) == 1:
         return arrays[0]
-    stack = np.empty((sum(map(len, arrays)), max(array.shape[1] for array in arrays)))
-    first = 0
-    for array in arrays:
-        stack[first : (first := first + len(array))] = array
+    stack = np.empty((sum(map(len, arrays)), max([1, *(array.shape[1] for array in arrays)])))
+    for array, place in zip(arrays, consecutive(map(len, arrays)), strict=True):
+        stack[place] = array
     return stack
 
 
-def places(terms: list[Term], power: int) -> Iterator[slice]:
-    """Each term's states or, at power 2, its entries of the change."""
+def consecutive(lengths: Iterable[int]) -> Iterator[slice]:
     first = 0
-    for term in terms:
-        yield slice(first, first := first + len(term.change) ** power)
+    for length in lengths:
+        yield slice(first, first := first + length)
 
 
 class Chain(NamedTuple):
@@ -82,12 +83,13 @@ class Chain(NamedTuple):
 
     def terms(self, times: Array) -> list[Term]:
         """For a step from each of these times but the last."""
-        return self.kernel.terms(Steps(times[:-1], times[1:]))
+        return self.kernel.terms(Steps(times[:-1], times[1:], self.timeline.times[0]))
 
     def stretch(self, terms: list[Term], noise: Array, B: Array) -> Stretch:
-        pattern = _pattern(tuple([(len(t.change), t.driven) for t in terms]), self.unrolled)
-        change = _stacked([term.change.reshape(len(term.change) ** 2, -1) for term in terms])
-        view = _stacked([term.view[None] for term in terms])
+        shapes = tuple([(len(t.change), len(t.view), t.moves, t.driven) for t in terms])
+        pattern = _pattern(shapes, self.unrolled)
+        change = _stacked([t.change.reshape(len(t.change) ** 2, -1) for t in terms if t.moves])
+        view = _stacked([term.view for term in terms])
         if self.jitter:
             diagonal = prior_variances(view)
             noise = noise + self.jitter * (diagonal if diagonal.all() else diagonal.mean())

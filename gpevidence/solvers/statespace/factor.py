@@ -9,7 +9,7 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels.markov import Term
-from gpevidence.numerics.kalman import Moments, Smoothed, tangent
+from gpevidence.numerics.kalman import Moments, Smoothed, run_tangent
 from gpevidence.numerics.linalg import inner, matmul
 from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import (
@@ -20,10 +20,10 @@ from gpevidence.solvers.base import (
     Whole,
     with_least_jitter,
 )
-from gpevidence.solvers.statespace.chain import Chain, places, prior_variances
+from gpevidence.solvers.statespace.chain import Chain, consecutive, prior_variances
 from gpevidence.solvers.statespace.predictor import KalmanPredictor
 
-_ZERO = np.zeros((1,))
+_ZERO = np.zeros((1, 1))
 
 
 class _Settled(NamedTuple):
@@ -137,12 +137,14 @@ def _products(rows: Array, weights: Array) -> Array:
 
 
 def _contracted(terms: list[Term], smoothed: Smoothed) -> Iterator[tuple[int, float]]:
-    for term, entries, to_view in zip(terms, places(terms, 2), smoothed.view[0], strict=True):
+    places = consecutive(len(term.change) ** 2 * term.moves for term in terms)
+    views = consecutive(len(term.view) for term in terms)
+    for term, entries, copies in zip(terms, places, views, strict=True):
         for index, change, view in term.slopes():
             if change is not None:
                 yield index, _inner(change.reshape(len(change) ** 2, -1), smoothed.change[entries])
             if view is not None:
-                yield index, _inner(view, to_view)
+                yield index, _inner(view, smoothed.view[0, copies])
 
 
 def _inner(slope: Array, pull: Array) -> float:
@@ -150,7 +152,8 @@ def _inner(slope: Array, pull: Array) -> float:
 
 
 class _Pushforward:
-    """∂K/∂θ·α for every partial: a pass in each direction gives a triangle's share."""
+    """∂K/∂θ·α for every partial. For a term that moves, a pass in each direction gives a triangle's
+    share. A still one is HᵀH for its views H, so the first pass finds Hα and ∂H·α."""
 
     def __init__(self, chain: Chain, partials: int) -> None:
         self.columns, self._unrolled = np.zeros((partials, len(chain.noise))).T, chain.unrolled
@@ -158,13 +161,25 @@ class _Pushforward:
 
     def add(self, part: slice, terms: list[Term], alpha: Array, backward: bool) -> None:
         for number, term in enumerate(terms):
-            size = len(term.change)
+            size = len(term.change) * len(term.view)
             for index, d_change, d_view in term.slopes():
-                changes = [term.change, np.zeros((size, size, 1)) if d_change is None else d_change]
-                series = [term.view, _ZERO if d_view is None else d_view, alpha[part]]
-                out = self.columns[part, index]
-                if backward:
-                    changes = [change.transpose(1, 0, 2)[..., ::-1] for change in changes]
-                    series, out = [each[::-1] for each in series], out[::-1]
-                state = self._states.setdefault((number, index, backward), np.zeros((2, size)))
-                tangent(size, self._unrolled)(*changes, *series, backward, state, out)
+                key = number, index, backward and term.moves
+                state = self._states.setdefault(key, np.zeros((2, size)))
+                views, out = (
+                    (term.view, _ZERO if d_view is None else d_view),
+                    self.columns[part, index],
+                )
+                if term.moves:
+                    changes = [
+                        term.change,
+                        np.zeros((size, size, 1)) if d_change is None else d_change,
+                    ]
+                    series = [views[0][0], views[1][0], alpha[part]]
+                    if backward:
+                        changes = [change.transpose(1, 0, 2)[..., ::-1] for change in changes]
+                        series, out = [each[::-1] for each in series], out[::-1]
+                    run_tangent(self._unrolled, *changes, *series, backward, state, out)
+                elif backward:
+                    state += [np.einsum("ck,k", view, alpha[part]) for view in views]
+                else:
+                    out += state[1] @ views[0] + state[0] @ views[1]

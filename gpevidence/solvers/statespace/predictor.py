@@ -10,7 +10,7 @@ from gpevidence.checks import Array, require_memory
 from gpevidence.kernels.markov import Term
 from gpevidence.numerics.kalman import Moments, Stretch, Sweep, run_filter, run_smoother, stretches
 from gpevidence.solvers.base import EPSILON, Predictor
-from gpevidence.solvers.statespace.chain import Chain, places
+from gpevidence.solvers.statespace.chain import Chain, consecutive
 
 # Up to this many times, paths are drawn from their covariance, which is quicker than simulating.
 _FEW_QUERIES = 300
@@ -156,7 +156,8 @@ def _simulated(chain: Chain, times: Array, count: int, rng: np.random.Generator)
     def stretch_at(part: slice) -> Stretch:
         terms, steps = chain.terms(times[part.start : part.stop + 1]), part.stop - part.start
         drift = np.zeros((count, chain.size, steps))
-        for term, states in zip(terms, places(terms, 1), strict=True):
+        places = consecutive(len(term.change) * len(term.view) for term in terms)
+        for term, states in zip(terms, places, strict=True):
             if term.driven:
                 deviates = rng.standard_normal((steps, len(term.change), count))
                 drift[:, states] = (_root_of_shocks(term) @ deviates).T
