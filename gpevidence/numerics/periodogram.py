@@ -22,34 +22,30 @@ def likely_periods(x: Array, y: Array, count: int) -> Array:
     Each sinusoid found is subtracted before the next is sought, because at uneven times a strong
     cycle leaks into every frequency and hides a weak one.
     """
-    known = _known(blake2b(np.concatenate([x, y]).tobytes()).digest())
-    if len(known) < count:
-        known[:] = _periods(x, y, count)
-    return np.array(known[:count])
-
-
-@lru_cache(64)
-def _known(digest: bytes) -> list[float]:
-    """The periods found so far in some data, of which a kernel search builds many models."""
-    return []
-
-
-def _periods(x: Array, y: Array, count: int) -> Array:
     distinct = np.unique(x)
     if len(distinct) < 6:
         return np.full(count, np.ptp(x) or 1.0)
     extent = distinct[-1] - distinct[0]
-    position = (x - distinct[0]) / extent
-    most_gaps = max(_MOST_GAPS_AT_FINEST, 1.5 * len(distinct))
-    gaps = round(min(extent / np.median(np.diff(distinct)), most_gaps))
-    basis, found = np.vander(2 * position - 1, 3), np.zeros(0)
-    left = (y - y.mean()) / (y.std() or 1.0)
-    for _ in range(count):
-        left = left - basis @ np.linalg.lstsq(basis, left)[0]
-        found = np.append(found, _best_frequency(position, left, gaps, found))
-        angle = 2 * np.pi * found[-1] * position
-        basis = np.column_stack([np.ones(len(x)), np.cos(angle), np.sin(angle)])
-    return extent / found
+    known = _known(blake2b(np.concatenate([x, y]).tobytes()).digest())
+    if len(known) < count:
+        position = (x - distinct[0]) / extent
+        most_gaps = max(_MOST_GAPS_AT_FINEST, 1.5 * len(distinct))
+        gaps = round(min(extent / np.median(np.diff(distinct)), most_gaps))
+        basis, left = np.vander(2 * position - 1, 3), (y - y.mean()) / (y.std() or 1.0)
+        for rank in range(count):
+            left = left - basis @ np.linalg.lstsq(basis, left)[0]
+            if rank not in known:
+                taken = np.array([known[earlier] for earlier in range(rank)])
+                known[rank] = _best_frequency(position, left, gaps, taken)
+            angle = 2 * np.pi * known[rank] * position
+            basis = np.column_stack([np.ones(len(x)), np.cos(angle), np.sin(angle)])
+    return extent / np.array([known[rank] for rank in range(count)])
+
+
+@lru_cache(64)
+def _known(digest: bytes) -> dict[int, float]:
+    """The frequencies found so far in some data, of which a kernel search builds many models."""
+    return {}
 
 
 def _best_frequency(position: Array, y: Array, gaps: int, taken: Array) -> float:
@@ -78,18 +74,19 @@ def _best_frequency(position: Array, y: Array, gaps: int, taken: Array) -> float
         plain = 0.7 * power[best] / background[peaks == best][0] - np.log(gaps)
         (line, of_line), (band, of_band) = _standing_out(power, fineness, taken)
         if of_band > max(_DECISIVE, 2 * plain, 2 * of_line):
-            return band / fineness
-        if of_line > max(_DECISIVE, 2 * plain):
+            best = band
+        elif of_line > max(_DECISIVE, 2 * plain):
             best = line
     before, top, after = power[best - 1 : best + 2]
-    return (best + 0.5 * (before - after) / (before - 2 * top + after)) / fineness
+    is_peak = before < top >= after  # a band's highest point may be its edge
+    return (best + (is_peak and 0.5 * (before - after) / (before - 2 * top + after))) / fineness
 
 
 def _standing_out(
     power: Array, fineness: int, taken: Array
-) -> tuple[tuple[int, float], tuple[float, float]]:
-    """The line and the band that most exceed the spectrum around them, each with about the nats
-    that explaining it would gain.
+) -> tuple[tuple[int, float], tuple[int, float]]:
+    """The tops of the line and of the band that most exceed the spectrum around them, each with
+    about the nats that explaining it would gain.
 
     In a long series a damped cycle is a broad hump, and the strongest peaks are all the trend's.
     """
@@ -107,7 +104,11 @@ def _standing_out(
     gains *= fresh & (excess >= np.roll(excess, 1)) & (excess >= np.roll(excess, -1))
     tops = np.maximum.reduceat(power[: edges[-1]], edges[:-1])
     sharpness = fresh * tops / np.maximum(background, means - tops * fineness / widths)
-    band = np.argmax(gains)
-    own = np.argmax(sharpness)
-    line = edges[own] + np.argmax(power[edges[own] : edges[own + 1]])
-    return (int(line), sharpness[own] - np.log(len(power))), (centres[band], gains[band])
+
+    def top(first: int, last: int) -> int:
+        low, high = edges[max(first, 0)], edges[min(last + 1, len(widths))]
+        return int(low + np.argmax(power[low:high]))
+
+    line, band = int(sharpness.argmax()), int(gains.argmax())
+    of_line = sharpness[line] - np.log(len(power))
+    return (top(line, line), of_line), (top(band - 1, band + 1), gains[band])

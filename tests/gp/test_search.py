@@ -14,11 +14,13 @@ from scipy import stats
 import gpevidence
 from gpevidence import GP, Noise, Parameter
 from gpevidence.gp.search import clock, refit, run
+from gpevidence.gp.search.candidate import Arena
 from gpevidence.gp.search.design import Design, Piece, Term
-from gpevidence.gp.search.periods import sharp_periods
+from gpevidence.gp.search.finalist import Finalist
 from gpevidence.gp.search.study import Study
 from gpevidence.gp.search.units import figure
 from gpevidence.gp.search.words import describe
+from gpevidence.inference.progress import Progress
 from gpevidence.kernels import SHO, Linear, Matern52, Periodic
 from tests.support import reference_data, rms
 
@@ -60,7 +62,7 @@ def test_a_trend_and_a_cycle_are_found_and_described_in_years():
 def test_the_finalists_evidence_agrees_with_the_full_estimator_and_with_quadrature():
     _, y, result = monthly()
     found = result.comparison[result.comparison.best]
-    full = found.model.evidence(tolerance=0.1)
+    full = found.model.evidence("importance", tolerance=0.1)
     assert abs(found.log_evidence - full.log_evidence) < 3 * np.hypot(found.error, full.error)
     assert found.prior_sensitivity == pytest.approx(full.prior_sensitivity, abs=0.6)
 
@@ -77,11 +79,26 @@ def test_the_finalists_evidence_agrees_with_the_full_estimator_and_with_quadratu
     assert plain.log_evidence == pytest.approx(np.log(np.trapezoid(densities, logs)), abs=0.1)
 
 
+def test_a_finalist_counts_its_terms_in_both_orders():
+    """Two cycles have two equal peaks, so that one alone would be short by log 2."""
+    x = np.sort(np.random.default_rng(4).uniform(0, 30, 50))
+    study = Study(x, np.sin(1.3 * x) + np.sin(3.1 * x) + 0.2 * normal(50), {})
+    cycles = (
+        Piece(Periodic, (0,), {"period": 2 * np.pi / w, "lengthscale": 2.0}) for w in (1.3, 3.1)
+    )
+    arena = Arena(study, study.data, clock.Clock(np.inf, Progress("", False)))
+    own = arena.climb(40, [Design(tuple(Term((c,), 1.0) for c in cycles), {"noise": 0.04})])
+    found = Finalist(arena, [], 0, own)
+    full = found.model.evidence("importance", tolerance=0.1)
+    assert found.reliable and abs(found.log_evidence - full.log_evidence) < 0.3
+    assert np.mean(found.draws["periodic_1.period"] > 3) == pytest.approx(0.5, abs=0.2)
+
+
 def test_a_result_prints_pickles_and_never_changes():
     result = monthly()[2]
     assert all(each in str(result) for each in (*result.description, *result.comparison.evidences))
     assert result.description[0] in result._repr_html_()
-    assert "Default priors" in str(result.comparison)
+    assert "Not reliable" not in str(result) and "Default priors" in str(result.comparison)
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
     assert list(result.tried.values()) == sorted(result.tried.values(), reverse=True)
     result.description.clear()
@@ -259,9 +276,10 @@ def test_slopes_that_differ_by_category_are_found_though_they_cancel():
     assert number("noise of standard deviation", result) == pytest.approx(0.3, abs=0.07)
 
 
-def test_a_product_brings_no_curve_to_stand_for_its_lines():
-    X = np.random.default_rng(3).uniform(-0.7, 1.3, (50, 2))
-    result = search(X, X.prod(axis=1) + 0.05 * normal(50))
+@pytest.mark.parametrize(("seed", "noise"), [(3, 0.05), (1, 0.1)])
+def test_a_product_brings_no_curve_to_stand_for_its_lines(seed, noise):
+    X = np.random.default_rng(seed).uniform(-0.7, 1.3, (50, 2))
+    result = search(X, X.prod(axis=1) + noise * normal(50))
     assert sorted(result.comparison.best.split(" + ")) == [
         "Linear(0)",
         "Linear(0) * Linear(1)",
@@ -296,13 +314,6 @@ def test_a_damped_cycle_is_quoted_where_its_spectrum_peaks():
     damped, dead = (Term((Piece(SHO, (0,), {"period": 8.0, "quality": q}),), 1) for q in (1.2, 0.6))
     assert damped.period == pytest.approx(1 / frequencies[spectrum.argmax()], rel=0.005)
     assert dead.period == np.inf
-
-
-def test_periods_of_a_long_series_stay_in_step_to_its_end():
-    hours = np.arange(30_000.0)
-    y = np.sin(2 * np.pi * hours / 24) + 0.7 * (hours // 24 % 7 > 4) + 0.5 * normal(30_000)
-    turns = 30_000 / np.array(sharp_periods(hours, y, 2)[:2])
-    assert turns == pytest.approx([30_000 / 24, 30_000 / 168], abs=0.15)
 
 
 def test_figures_keep_their_zeros():

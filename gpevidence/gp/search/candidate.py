@@ -8,7 +8,6 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.gp.integrand import GPIntegrand
-from gpevidence.gp.model import GP
 from gpevidence.gp.observations import Observations
 from gpevidence.gp.search.clock import Clock, OutOfTime
 from gpevidence.gp.search.design import Design
@@ -35,11 +34,43 @@ class Candidate(NamedTuple):
         return self.peak.log_mass
 
 
-def integrand_of(model: GP) -> GPIntegrand:
-    with np.errstate(all="ignore"):
-        integrand = GPIntegrand(model, widen=False)
-    integrand.chunk = 4 if integrand.rows > 250 else 32  # the clock is read between chunks
-    return integrand
+class Arena(NamedTuple):
+    """The rows on which designs compete, and the time that they have."""
+
+    study: Study
+    data: Observations
+    clock: Clock
+
+    def integrand(self, design: Design) -> GPIntegrand:
+        model = self.study.model(design, self.data)
+        with np.errstate(all="ignore"):
+            integrand = GPIntegrand(model, widen=False)
+        integrand.chunk = 4 if integrand.rows > 250 else 32  # the clock is read between chunks
+        return integrand
+
+    def climb(self, steps: int, starts: Sequence[Design]) -> Candidate | None:
+        """From the best of these starts, which are of one form. None if it fails or is late."""
+        if self.clock.left < 0:
+            return None
+        integrand = self.integrand(starts[0])
+        target = Posterior(integrand, self.clock)
+        rationed = Posterior(integrand, self.clock.rationed(steps))
+        with np.errstate(all="ignore"), threads_for(integrand.rows):
+            points = points_of(integrand, starts)
+            descent = Descent(points[0])
+            with suppress(OutOfTime, NumericalError):
+                if not target.size:
+                    height = float(target.log_densities(points[:1]).sum())
+                    return Candidate(starts[0], Peak(points[0], height, np.eye(0)), True)
+                if len(points) > 1:
+                    descent = Descent(points[target.log_densities(points).sum(axis=0).argmax()])
+                descent.run(rationed, _TOLERANCE, exact=False)
+            if descent.energy == np.inf:
+                return None
+            values = integrand.full(integrand.space.values(descent.last_seen[None]))
+            stated = integrand._structure.turned(values, to_centre=False)[0]
+            design = starts[0].at(integrand._model, stated)
+        return Candidate(design, peak_of(descent), descent.converged)
 
 
 def points_of(integrand: GPIntegrand, designs: Sequence[Design]) -> Array:
@@ -47,29 +78,5 @@ def points_of(integrand: GPIntegrand, designs: Sequence[Design]) -> Array:
     return integrand.space.points(integrand.sampled(vectors)).clip(-_FARTHEST, _FARTHEST)
 
 
-def climb(
-    study: Study, data: Observations, clock: Clock, steps: int, starts: Sequence[Design]
-) -> Candidate | None:
-    """From the best of these starts, which are of one form. None if it fails, or has no time."""
-    if clock.left < 0:
-        return None
-    model = study.model(starts[0], data)
-    integrand = integrand_of(model)
-    target = Posterior(integrand, clock)
-    with np.errstate(all="ignore"), threads_for(integrand.rows):
-        points = points_of(integrand, starts)
-        descent = Descent(points[0])
-        with suppress(OutOfTime, NumericalError):
-            if not target.size:
-                height = float(target.log_densities(points[:1]).sum())
-                return Candidate(starts[0], Peak(points[0], height, np.eye(0)), True)
-            if len(points) > 1:
-                descent = Descent(points[target.log_densities(points).sum(axis=0).argmax()])
-            descent.run(Posterior(integrand, clock.rationed(steps)), _TOLERANCE, exact=False)
-        if descent.energy == np.inf:
-            return None
-        point = descent.last_seen
-        values = integrand.full(integrand.space.values(point[None]))
-        design = starts[0].at(model, integrand._structure.turned(values, to_centre=False)[0])
-    peak = Peak(point, -descent.energy, _root_of_inverse(descent.curvature))
-    return Candidate(design, peak, descent.converged)
+def peak_of(descent: Descent) -> Peak:
+    return Peak(descent.last_seen, -descent.energy, _root_of_inverse(descent.curvature))

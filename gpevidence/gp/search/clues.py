@@ -11,9 +11,9 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.gp.observations import Observations
 from gpevidence.gp.search.design import Design
-from gpevidence.gp.search.periods import sharp_periods
 from gpevidence.gp.search.study import Study
 from gpevidence.kernels.survey import standardised
+from gpevidence.numerics.periodogram import likely_periods
 
 Clue = TypeVar("Clue")
 
@@ -88,7 +88,7 @@ class Clues:
         gains = {}
         for column, axis in self._study.axes.items():
             x = self.X[:, column]
-            for period in [*self._study.periods(column), *sharp_periods(x, self._alpha, 2)]:
+            for period in [*self._study.periods(column), *likely_periods(x, self._alpha, 2)]:
                 turns = (axis.extent * abs(1 / period - 1 / p) for c, p in known if c == column)
                 if axis.shows(period) and min(turns, default=1) > 0.5:
                     angle = 2 * np.pi / period * (x - axis.low)

@@ -5,6 +5,7 @@ from a parent to its child.
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import chain, permutations, product
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -36,6 +37,12 @@ class Piece(NamedTuple):
     @property
     def is_smooth(self) -> bool:
         return issubclass(self.kind, Stationary)
+
+    @property
+    def role(self) -> tuple[str, tuple[int, ...]]:
+        """Pieces of one role can stand in for each other."""
+        kind = "cycle" if self.is_cycle else "smooth" if self.is_smooth else self.kind.__name__
+        return kind, self.columns
 
     def at(self, **values: Any) -> "Piece":
         return self._replace(values={**self.values, **values})
@@ -76,6 +83,10 @@ class Term(NamedTuple):
         return tuple((p.kind.__name__, p.columns, p.origin or 0.0) for p in self.pieces)
 
     @property
+    def roles(self) -> tuple[Any, ...]:
+        return tuple(piece.role for piece in self.pieces)
+
+    @property
     def drift(self) -> float:
         """For a cycle, the scale on which a smooth factor changes it: infinite if none does."""
         column = self.pieces[0].columns
@@ -93,6 +104,13 @@ class Term(NamedTuple):
 
     def replaced(self, place: int, *pieces: Piece) -> "Term":
         return self._replace(pieces=(*self.pieces[:place], *pieces, *self.pieces[place + 1 :]))
+
+    def at_values_of(self, other: "Term") -> "Term":
+        pieces = (
+            own.at(**{key: value for key, value in theirs.values.items() if key in own.values})
+            for own, theirs in zip(self.pieces, other.pieces, strict=True)
+        )
+        return Term(tuple(pieces), other.size)
 
     def times(self, piece: Piece) -> "Term":
         return self.replaced(len(self.pieces), piece)
@@ -125,6 +143,19 @@ class Design(NamedTuple):
             return False
         a, b = (sorted(p.values["period"] for p in d.pieces if p.is_cycle) for d in (self, other))
         return bool(np.allclose(a, b, rtol=0.01, atol=0))
+
+    def recast(self, other: "Design") -> Iterator["Design"]:
+        """Itself at another's values, in every way that their terms can be paired by role."""
+        roles = [term.roles for term in self.terms]
+        if sorted(roles) != sorted(term.roles for term in other.terms):
+            return
+        distinct = sorted(set(roles))
+        places = sorted(range(len(roles)), key=roles.__getitem__)
+        groups = ([term for term in other.terms if term.roles == own] for own in distinct)
+        for orders in product(*map(permutations, groups)):
+            lent = dict(zip(places, chain(*orders), strict=True))
+            terms = (term.at_values_of(lent[place]) for place, term in enumerate(self.terms))
+            yield Design(tuple(terms), other.rest)
 
     def kernel(self, table: Table) -> Kernel:
         factors = ([piece.kernel(table) for piece in term.pieces] for term in self.terms)

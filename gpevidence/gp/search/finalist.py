@@ -1,90 +1,93 @@
-"""A finalist's evidence, by importance sampling from the peak that the search found."""
+"""A finalist's evidence, by importance sampling from the peaks that the search has led to."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, islice, permutations, product
+from itertools import islice
 
 import numpy as np
 
 from gpevidence.gp.integrand import GPIntegrand
-from gpevidence.gp.observations import Observations
-from gpevidence.gp.search.candidate import Candidate, integrand_of
-from gpevidence.gp.search.clock import Clock, OutOfTime
-from gpevidence.gp.search.study import Study
+from gpevidence.gp.search.candidate import Arena, Candidate, peak_of, points_of
+from gpevidence.gp.search.clock import OutOfTime
+from gpevidence.gp.search.design import Design
+from gpevidence.inference.descent import Descent
 from gpevidence.inference.estimate import Estimate, Sample
 from gpevidence.inference.evidence import Outcome
 from gpevidence.inference.importance import Proposal, draw_batch, importance
 from gpevidence.inference.mixture import Mixture
-from gpevidence.inference.peaks import Landscape
+from gpevidence.inference.peaks import Peak
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.skew import Skew
 from gpevidence.model import Evidence
 from gpevidence.model.posterior import Posterior
-from gpevidence.numerics.logs import log_sum
+from gpevidence.numerics.logs import log_sum, normalised
 from gpevidence.numerics.threads import threads_for
 
 _TOLERANCE, _LARGE_ERROR = 0.2, 0.5
-_FEWEST_DRAWS, _SURVEY_DRAWS, _SURVEY_CLIMBS = 128, 64, 8
+_FIRST_DRAWS, _MOST_DRAWS, _CHECKED_DRAWS = 128, 768, 2
 # Effort is counted in rows² × base kernels, and not in seconds, so that the seed decides it all.
-_WORK, _WORK_OF_A_CALL, _CALLS_A_VALUE, _CALLS_FOR_A_SURVEY = 3e8, 1e5, 300, 100
-_MOST_ORDERS, _CHECKED_DRAWS = 6, 4
-_UNSURVEYED = "only the search's own peak was integrated, and others may add to it"
+_MOST_WORK = 6e8
+_MOST_STARTS, _MOST_CLIMBS, _STEPS = 32, 8, 15
+# In nats. A peak this far below the highest adds nothing.
+_NEGLIGIBLE = 7.0
+_PASSED = "its checks passed, on all the peaks that the kernel search led to"
 _HURRIED = "the time ran out, so this is Laplace's estimate, with a guess for its error"
 
 
 class Finalist(Evidence):
-    """An `Evidence` for a fixed, small effort. Its model's `evidence()` spares none."""
+    """An `Evidence` for which the kernels that were `tried` take the place of a survey."""
 
     _integrand: GPIntegrand
 
     def __init__(
-        self, study: Study, data: Observations, clock: Clock, seed: int, candidate: Candidate
+        self, arena: Arena, tried: Sequence[Candidate], seed: int, candidate: Candidate
     ) -> None:
-        rng, model = np.random.default_rng(seed), study.model(candidate.design, data)
-        self.model, self.kind = model, model.kind
-        self._integrand = integrand = integrand_of(model)
-        integrand.fewest_draws = _FEWEST_DRAWS
-        integrand.survey_draws = _SURVEY_DRAWS if integrand.space.size > 1 else _SURVEY_DRAWS // 4
-        integrand.survey_climbs = _SURVEY_CLIMBS
-        target, outcome = Posterior(integrand, clock), _by_laplace(candidate, rng)
-        with np.errstate(all="ignore"), threads_for(integrand.rows), suppress(OutOfTime):
-            outcome = self._sampled(target, candidate, rng) if target.size else outcome
-        estimate = outcome.estimate
-        self._outcome, self._seed, self.method = outcome, seed, outcome.method
+        rng, self._seed = np.random.default_rng(seed), seed
+        self._integrand = integrand = arena.integrand(candidate.design)
+        self.model, self.kind = integrand._model, integrand._model.kind
+        target, outcome = Posterior(integrand, arena.clock), _by_laplace(candidate, rng)
+        if target.size:
+            with np.errstate(all="ignore"), threads_for(integrand.rows), suppress(OutOfTime):
+                peaks = _proposal(self._peaks(target, candidate, _starts(arena, candidate, tried)))
+                outcome = self._sampled(target, peaks, candidate, rng)
+        estimate, self._outcome, self.method = outcome.estimate, outcome, outcome.method
         self.log_evidence, self.error = estimate.log_evidence, estimate.error
         self.calls, self.failures = target.calls + integrand.own_calls, target.failures
         self.details, self.default_priors = dict(estimate.details), integrand.defaults()
         self.reliable = not estimate.doubt
-        passed = "its checks passed, and a short search from the prior found no missed mass"
-        self.reason = estimate.doubt or (passed if target.size else "it is exact")
-        _ = self.prior_sensitivity
+        self.reason = estimate.doubt or (_PASSED if target.size else "it is exact")
 
-    def _sampled(self, target: Posterior, found: Candidate, rng: np.random.Generator) -> Outcome:
-        integrand, landscape = self._integrand, Landscape(target)
-        model, work = integrand._model, integrand.rows**2 * len(found.design.pieces)
-        if integrand._structure.solver.linear:
-            states = model._structure.kernel_at(found.design.vector(model)).state_size()
-            work = integrand.rows * (8 + states**2 // 8)
-        calls = min(int(_WORK / (_WORK_OF_A_CALL + work)), _CALLS_A_VALUE * target.size)
-        peaks, doubt = _in_every_order(integrand, found), _UNSURVEYED
-        if calls > _CALLS_FOR_A_SURVEY * target.size**1.5:
-            landscape.climb(peaks.centres)
-            landscape.survey(rng)
-            if landscape.peaks:
-                peaks = landscape.proposal()
-                doubt = "the posterior has more peaks than were climbed" * landscape.rugged
-        if calls < 4 * _FEWEST_DRAWS:
-            batch = draw_batch(target, Proposal(peaks, Skew.none(target.size)), _FEWEST_DRAWS, rng)
-        else:
-            batch = importance(target, peaks, _TOLERANCE, rng, calls)
+    def _peaks(self, target: Posterior, own: Candidate, designs: Iterator[Design]) -> list[Peak]:
+        starts = points_of(self._integrand, list(islice(designs, _MOST_STARTS)))
+        peaks, ends = [own.peak], list[Descent]()
+        for start in starts:
+            if len(ends) == _MOST_CLIMBS:
+                break
+            if min(peak.squared_distances(start[None])[0] for peak in peaks) > 4 * target.size:
+                end = Descent(start).run(target, 0.05, exact=False, most_steps=_STEPS, known=ends)
+                if end.energy < np.inf:
+                    ends.append(end)
+                    if min(p.squared_distances(end.last_seen[None])[0] for p in peaks) > 4:
+                        peaks.append(peak_of(end))
+        return peaks
+
+    def _sampled(
+        self, target: Posterior, peaks: Mixture, own: Candidate, rng: np.random.Generator
+    ) -> Outcome:
+        integrand = self._integrand
+        batch = draw_batch(target, Proposal(peaks, Skew.none(target.size)), _FIRST_DRAWS, rng)
+        if batch.estimate.doubt or not batch.estimate.error < _TOLERANCE:
+            size = 500 if integrand._structure.solver.linear else integrand.rows
+            draws = _MOST_WORK // (size * integrand.rows * (len(own.design.pieces) or 1))
+            target.fewest_draws = 2 * _FIRST_DRAWS
+            batch = importance(target, peaks, _TOLERANCE, rng, int(min(draws, _MOST_DRAWS)))
         estimate = batch.estimate
         if not np.isfinite(estimate.log_evidence + estimate.error):
-            return _by_laplace(found, rng, "sampling failed, so this is Laplace's estimate")
+            return _by_laplace(own, rng, "sampling failed, so this is Laplace's estimate")
         some = integrand.space.values(estimate.sample.equalised(_CHECKED_DRAWS, rng).points)
         doubt = (
             estimate.doubt
-            or doubt
-            or landscape.missed(estimate)
             or "the error is still large" * (estimate.error > _LARGE_ERROR)
             or integrand.doubt(some, estimate.log_evidence + np.log(_TOLERANCE / 2))
         )
@@ -103,6 +106,26 @@ class Finalist(Evidence):
         return float(log_sum(log_weights + ratios) - log_sum(log_weights) + np.nan_to_num(level))
 
 
+def _starts(arena: Arena, own: Candidate, tried: Sequence[Candidate]) -> Iterator[Design]:
+    """Its terms in each other's places, its cycles at y's main periods, and others' values."""
+    design = own.design
+    yield from design.recast(design)
+    for place, term in enumerate(design.terms):
+        if (first := term.pieces[0]).is_cycle:
+            for period in arena.study.periods(first.columns[0])[:2]:
+                yield design.replaced(place, term.replaced(0, first.at(period=period)))
+    for other in tried:
+        yield from design.recast(other.design)
+
+
+def _proposal(peaks: list[Peak]) -> Mixture:
+    """Light peaks get more than their share, which may be wrong."""
+    masses = np.array([peak.log_mass for peak in peaks])
+    kept = masses > masses.max() - _NEGLIGIBLE
+    centres, _, roots = (np.array(each)[kept] for each in zip(*peaks, strict=True))
+    return Mixture(normalised(0.7 * masses[kept]), centres, 1.1 * roots)
+
+
 def _by_laplace(candidate: Candidate, rng: np.random.Generator, doubt: str = _HURRIED) -> Outcome:
     centre, _, root = candidate.peak
     points = centre + rng.standard_normal((1000, len(centre))) @ root.T
@@ -110,27 +133,3 @@ def _by_laplace(candidate: Candidate, rng: np.random.Generator, doubt: str = _HU
     error, exact = 0.5 * float(np.sqrt(len(centre))), not len(centre)
     estimate = Estimate(candidate.log_evidence, error, sample, "" if exact else doubt)
     return Outcome("closed form" if exact else "laplace", estimate, None)
-
-
-def _in_every_order(integrand: GPIntegrand, candidate: Candidate) -> Mixture:
-    """Terms of one form can change places, and each order is a peak of its own."""
-    terms, (centre, _, root) = candidate.design.terms, candidate.peak
-    forms = [term.form for term in terms]
-    groups = [[i for i, form in enumerate(forms) if form == own] for own in dict.fromkeys(forms)]
-    binding, layout = integrand._model._binding, integrand.layout
-    labels = [binding.label(node) for node in binding.kernel.walk() if node.parameter_names]
-    owners = np.repeat(np.arange(len(terms)), [len(term.pieces) for term in terms])
-    owner = np.full(layout.size, -1)
-    for slot in layout.slots:
-        if terms and (stem := slot.name.partition(".")[0]) in labels:
-            owner[slot.where] = owners[labels.index(stem)]
-    owner, centres, roots = owner[integrand.entries], [], []
-    for orders in islice(product(*map(permutations, groups)), _MOST_ORDERS):
-        taken = np.arange(len(centre))
-        for place, other in zip(chain(*groups), chain(*orders), strict=True):
-            taken[owner == place] = np.flatnonzero(owner == other)
-        centres.append(centre[taken])
-        roots.append(1.1 * np.linalg.qr(root[taken].T)[1].T)
-    lower = np.array(roots)
-    lower *= np.sign(lower.diagonal(axis1=1, axis2=2))[:, None]
-    return Mixture(np.ones(len(centres)), np.array(centres), lower)

@@ -4,13 +4,11 @@ import math
 from functools import partial
 
 from gpevidence.checks import NumericalError
-from gpevidence.gp.observations import Observations
-from gpevidence.gp.search.candidate import Candidate, climb
+from gpevidence.gp.search.candidate import Arena, Candidate
 from gpevidence.gp.search.clock import Clock
 from gpevidence.gp.search.clues import Clues
 from gpevidence.gp.search.design import Design
 from gpevidence.gp.search.moves import Move, Moves
-from gpevidence.gp.search.study import Study
 from gpevidence.inference.progress import Progress
 from gpevidence.kernels import RBF, Linear
 from gpevidence.numerics.parallel import parallel_map
@@ -26,14 +24,14 @@ _MOST_ROUNDS, _FINALISTS = 24, 3
 
 
 class Growth:
-    """It runs when it is made. `tried` has every candidate that was fitted to `data`."""
+    """It runs when it is made. `tried` has every candidate that was fitted."""
 
-    def __init__(self, study: Study, data: Observations, clock: Clock) -> None:
-        self._study, self.data, self._clock = study, data, clock
+    def __init__(self, arena: Arena) -> None:
+        self.arena, (study, _, clock) = arena, arena
         columns = max(len(study.axes) + len(study.categories), 1)
         self._price = _PRICE_OF_A_PIECE + math.log(columns)
-        endless = Clock(math.inf, Progress("", False))
-        if not (plain := climb(study, data, endless, _MOST_STEPS, [Design()])):
+        endless = arena._replace(clock=Clock(math.inf, Progress("", False)))
+        if not (plain := endless.climb(_MOST_STEPS, [Design()])):
             raise NumericalError(
                 "The likelihood fails even with no kernel. Let the noise be fitted."
             )
@@ -67,24 +65,25 @@ class Growth:
     def _is_sound(self, candidate: Candidate) -> bool:
         """A cycle that has become something else would be described wrongly."""
         cycles = (term for term in candidate.design.terms if term.pieces[0].is_cycle)
-        return all(self._study.axes[t.pieces[0].columns[0]].shows(t.period) for t in cycles)
+        axes = self.arena.study.axes
+        return all(axes[term.pieces[0].columns[0]].shows(term.period) for term in cycles)
 
     def _is_allowed(self, design: Design) -> bool:
-        study = self._study
+        study, data, _ = self.arena
         if study.options.get("solver") == "statespace":
             return study.is_series(design)
         # On a long series, an RBF would cost the exact solver.
-        long = self.data is not study.data and len(study.axes) == 1
+        long = data is not study.data and len(study.axes) == 1
         return not (long and any(piece.kind is RBF for piece in design.pieces))
 
     def _climbed(self, moves: list[Move], steps: int) -> list[Candidate]:
-        job = partial(climb, self._study, self.data, self._clock, steps)
-        return [found for found in parallel_map(job, moves) if found]
+        return [found for found in parallel_map(partial(self.arena.climb, steps), moves) if found]
 
     def _expand(self, parent: Candidate) -> None:
-        study, settled = self._study, [each.design for each in self.tried if each.converged]
+        study, data, _ = self.arena
+        settled = [each.design for each in self.tried if each.converged]
         try:
-            moves = list(Moves(study, parent.design, Clues(study, self.data, parent.design)))
+            moves = list(Moves(study, parent.design, Clues(study, data, parent.design)))
         except NumericalError:
             return
         moves = [m for m in moves if self._is_allowed(m[0]) and not any(map(m[0].is_like, settled))]

@@ -51,11 +51,18 @@ class Moves:
             for changed in (*self._products(term), *self._swaps(term)):
                 yield [parent.replaced(place, each) for each in changed]
             yield [parent.replaced(place)]
-            yield from ([parent.replaced(place, *two)] for two in self._unwound(term))
+            for two in (*self._unwound(term), *self._levelled(term)):
+                yield [parent.replaced(place, *two)]
         yield from self._merges()
 
     def _line(self, column: int) -> Piece:
         return Piece(Linear, (column,), origin=self._axes[column].centre)
+
+    def _ramps(self, column: int) -> list[Piece]:
+        """Factors by which a size grows, and shrinks."""
+        axis = self._axes[column]
+        origins = axis.low - _LEAD * axis.extent, axis.high + _LEAD * axis.extent
+        return [Piece(Linear, (column,), origin=origin) for origin in origins]
 
     def _smooth(self, columns: list[int], share: float) -> Piece:
         extents = np.array([self._axes[column].extent for column in columns])
@@ -112,8 +119,7 @@ class Moves:
             shares = (2 * first.values["period"] / axis.extent, 0.5, 3)
             yield [term.times(self._smooth([column], share)) for share in shares]
         if first.is_cycle and Linear not in kinds:
-            for origin in (axis.low - _LEAD * axis.extent, axis.high + _LEAD * axis.extent):
-                yield [term.times(Piece(Linear, (column,), origin=origin))]
+            yield from ([term.times(ramp)] for ramp in self._ramps(column))
         for other in self._categories:
             if other not in term.columns:
                 yield [term.times(Piece(Categorical, (other,), {"similarity": 0.7}))]
@@ -165,6 +171,16 @@ class Moves:
                 slow = term.replaced(0, first.at(lengthscale=3 * first.values["lengthscale"]))
                 yield slow, Term((first.at(period=period, lengthscale=1.5),), term.size)
 
+    def _levelled(self, term: Term) -> Iterator[tuple[Term, Term]]:
+        """A drifting cycle has a level that drifts too, and may be standing in for a trend."""
+        cycle, *others = term.pieces
+        if cycle.kind is Periodic and len(others) == 1 and term.drift < np.inf:
+            trend, size = Term((others[0],), term.size), term.size / 4
+            if all(each.roles != trend.roles for each in self._parent.terms):
+                steady = Term((cycle,), size)
+                yield trend, steady
+                yield from ((trend, steady.times(ramp)) for ramp in self._ramps(cycle.columns[0]))
+
     def _for_smooth(self, piece: Piece) -> Iterator[Piece]:
         rank, scales = _BY_SMOOTHNESS.index(piece.kind), np.ravel(piece.values["lengthscale"])
         for other in (rank - 1, rank + 1):
@@ -199,9 +215,16 @@ class Moves:
                 alone = (Piece(piece.kind, (c,), {"lengthscale": scale}) for c, scale in each)
                 yield [parent.replaced(place, *(Term((p,), size / count) for p in alone))]
                 yield from ([parent.replaced(place, *two)] for two in self._peeled(piece, size))
-                if lines := [p for p in map(self._line, piece.columns) if self._lacks(p)]:
-                    small = min(size, self._study.variance) / count
-                    yield [parent.replaced(place, *(Term((line,), small) for line in lines))]
+                yield from self._straightened(place, piece, min(size, self._study.variance))
+
+    def _straightened(self, place: int, piece: Piece, size: float) -> Iterator[Move]:
+        """A surface as a plane or, over two columns, as a plane with a twist."""
+        every = tuple(map(self._line, piece.columns))
+        lines = [Term((line,), size / len(every)) for line in every if self._lacks(line)]
+        if lines:
+            yield [self._parent.replaced(place, *lines)]
+        if len(every) == 2 and self._lacks(*every):
+            yield [self._parent.replaced(place, *lines, Term(every, size / 2))]
 
     def _peeled(self, piece: Piece, size: float) -> Iterator[tuple[Term, Term]]:
         """Without the column along which it is smoothest, and a term for that column alone."""

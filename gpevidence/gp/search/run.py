@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Seed, as_count
+from gpevidence.gp.search.candidate import Arena
 from gpevidence.gp.search.clock import Clock
 from gpevidence.gp.search.clues import Clues
 from gpevidence.gp.search.finalist import Finalist
@@ -74,13 +75,16 @@ def search(
 
         bar.describe("evidence")
         finalists = {each.design.name(study.table): each for each in growth.finalists()}
-        job = partial(Finalist, study, growth.data, ranking, seeds[0])
+        tried = sorted(growth.tried, key=lambda each: -each.log_evidence)
+        job = partial(Finalist, growth.arena._replace(clock=ranking), tried, seeds[0])
         evidences = dict(zip(finalists, parallel_map(job, list(finalists.values())), strict=True))
         comparison = Comparison(evidences, dict.fromkeys(evidences, 1.0))
         in_time = ranking.left > 0 and not hurried
 
         bar.describe("fitting the best")
-        refit = Refit(study, finalists[comparison.best].design, growth.data, fitting, seeds[1])
+        refit = Refit(
+            study, finalists[comparison.best].design, growth.arena.data, fitting, seeds[1]
+        )
 
     design, best, shapes = refit.design, refit.fit, refit.fit
     solver = best.model._structure.solver
@@ -90,24 +94,23 @@ def search(
     if count > _MOST_ROWS_DESCRIBED and not is_cheap:
         model = study.model(design, study.sample(_MOST_ROWS_DESCRIBED, rng), "dense")
         shapes = model._fit_at(design.vector(model), np.zeros(model._layout.size, bool), None)
-    tried = sorted(growth.tried, key=lambda each: each.log_evidence)
     return KernelSearch(
         best,
         describe(study, design, best, shapes, hurried),
         design.components(best.model),
         comparison,
-        {each.design.name(study.table, scales=True): each.log_evidence for each in tried},
-        len(growth.data.rows.y),
+        {each.design.name(study.table, scales=True): each.log_evidence for each in tried[::-1]},
+        len(growth.arena.data.rows.y),
         in_time and refit.complete,
     )
 
 
 def _grown(study: Study, size: int, most: int, clock: Clock, rng: np.random.Generator) -> Growth:
     """On so many rows or, if they show nothing, on more in which something is sure to be found."""
-    growth = Growth(study, study.sample(size, rng), clock)
+    growth = Growth(Arena(study, study.sample(size, rng), clock))
     while size < len(study.data.rows.y) and (size := _GROWTH * size) <= most:
         if growth.leader.design.terms or study.is_explained or clock.left < 0:
             break
         if Clues(study, data := study.sample(size, rng), growth.leader.design).are_sure():
-            growth = Growth(study, data, clock)
+            growth = Growth(Arena(study, data, clock))
     return growth

@@ -10,9 +10,9 @@ from gpevidence.gp.means import MeanParts
 from gpevidence.gp.model import GP
 from gpevidence.gp.observations import Observations
 from gpevidence.gp.search.design import Design
-from gpevidence.gp.search.periods import sharp_periods
 from gpevidence.gp.subsamples import subsample
 from gpevidence.kernels import Constant, Kernel, White
+from gpevidence.numerics.periodogram import likely_periods
 from gpevidence.parameters import Parameter
 from gpevidence.parameters.defaults import y_spread
 from gpevidence.solvers.dense import Dense
@@ -84,9 +84,7 @@ class Study:
             x, y = self.data.rows.X[:, column], self._left
             is_time = len(self.axes) == 1 or self.table.kinds[column].kind == "date"
             step = 1 if is_time else 1 + len(x) // _ROWS_SCANNED
-            # The best fit's own starts need more, which are remembered if they are sought now.
-            sought = 2 * _PERIODS * is_time
-            self._periods[column] = sharp_periods(x[::step], y[::step], _PERIODS, sought)
+            self._periods[column] = likely_periods(x[::step], y[::step], _PERIODS).tolist()
         return self._periods[column]
 
     def sample(self, size: int, rng: np.random.Generator) -> Observations:
