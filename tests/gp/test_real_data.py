@@ -228,10 +228,8 @@ def test_a_categorical_kernel_is_a_random_effect():
     assert_allclose(fit.kernel(X), variance * np.where(same, 1, similarity))
 
 
-def test_experts_take_dates_but_not_categories():
+def test_experts_take_dates():
     assert len(Experts(STAMPS, y, 2).fit(starts=1).predict(STAMPS[:3])) == 3
-    with pytest.raises(ValueError, match="'site' holds categories"):
-        Experts(FRAME, y)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@
 It is a lower bound on the log likelihood, for any shares r that sum to 1 on each row.
 """
 
-from collections.abc import Callable
 from functools import partial
 from operator import call
 from typing import Any, NamedTuple
@@ -13,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.gp.experts.expert import ExpertFit, Recipe, scores
+from gpevidence.gp.experts.expert import ExpertFit, Recipe, is_line, scores
 from gpevidence.gp.experts.gate import Gate
+from gpevidence.gp.experts.inputs import Inputs
 from gpevidence.inference.fixed_point import Iteration, iterate
 from gpevidence.inference.progress import Progress
 from gpevidence.numerics.logs import log_sum
@@ -24,6 +24,8 @@ from gpevidence.numerics.parallel import parallel_map
 # below the second.
 _NEGLIGIBLE, _SHUT = 1e-2, 1e-2
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 5.0, 1.5
+# In nats: how near its peak an expert is taken while its rows are still changing hands.
+_ROUGHLY = 0.1
 
 
 class Mixture(NamedTuple):
@@ -38,25 +40,27 @@ class Mixture(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """`table` gives some rows of X with their column names, if they have any."""
-
     X: Array
     y: Array
-    table: Callable[[Array], Any]
+    inputs: Inputs
     gate: str
     seed: int
 
     @property
     def tolerance(self) -> float:
         """In nats. Precision is cheap on few rows, and on many the last steps change little."""
-        return len(self.y) * float(np.clip(1e-6 * len(self.y), 1e-4, 1e-2))
+        return len(self.y) * float(np.clip(1e-6 * len(self.y), 1e-4, 1e-3))
 
-    def started(self, recipes: list[Recipe], shares: Array) -> Mixture:
-        gate = Gate.even(self.gate, self.X, len(recipes))
-        return self._maximised(recipes, [None] * len(recipes), gate, shares)
+    @property
+    def numbers(self) -> Array:
+        return self.inputs.numbers(self.X)
+
+    def started(self, recipes: list[Recipe], shares: Array, gate: Gate | None = None) -> Mixture:
+        gate = gate or Gate.even(self.gate, self.numbers, len(recipes))
+        return self._maximised(recipes, [None] * len(recipes), gate, shares, _ROUGHLY)
 
     def _maximised(
-        self, recipes: list[Recipe], starts: list[Any], gate: Gate, shares: Array
+        self, recipes: list[Recipe], starts: list[Any], gate: Gate, shares: Array, slack: float
     ) -> Mixture:
         """The M step, for the experts that have any rows."""
         alive = np.flatnonzero(shares.any(axis=1))
@@ -65,21 +69,22 @@ class Problem(NamedTuple):
         jobs = []
         for recipe, own, k in zip(recipes, shares, alive, strict=True):
             rows = np.flatnonzero(own)
-            given = self.table(self.X[rows]), self.y[rows], own[rows], starts[k], self.seed
+            table = self.inputs.table(self.X[rows], for_a_line=recipe.kernel is None)
+            given = table, self.y[rows], own[rows], starts[k], self.seed, slack
             jobs.append(partial(recipe.fitted, *given))
-        experts = parallel_map(call, jobs)
-        gate = gate.fitted(self.X, shares, self.tolerance / 200)
-        log_gates = gate.log_weights(self.X)
+        experts, numbers = parallel_map(call, jobs), self.numbers
+        gate = gate.fitted(numbers, shares, self.tolerance / 200)
+        log_gates = gate.log_weights(numbers)
         objective = _worth(shares, log_gates).sum() - gate.penalty - sum(e.energy for e in experts)
         return Mixture(recipes, experts, gate, shares, log_gates, float(objective))
 
     def joint(self, mixture: Mixture, bold: bool, also: Any = False) -> Array:
         """The log of gate times density, for each expert and row that it is offered, or `also`."""
         offered = (mixture.log_gates > np.log(_SHUT)) | (mixture.shares > 0) | also
-        jobs = [
-            partial(scores, expert, self.X[rows], self.y[rows], shares[rows] if bold else None)
-            for expert, rows, shares in zip(mixture.experts, offered, mixture.shares, strict=True)
-        ]
+        jobs = []
+        for expert, rows, shares in zip(mixture.experts, offered, mixture.shares, strict=True):
+            X = self.inputs.table(self.X[rows], is_line(expert)).values
+            jobs.append(partial(scores, expert, X, self.y[rows], shares[rows] if bold else None))
         joint = np.full(offered.shape, -np.inf)
         joint[offered] = mixture.log_gates[offered] + np.concatenate(parallel_map(call, jobs))
         return joint
@@ -91,7 +96,8 @@ class Problem(NamedTuple):
         if not bold:  # dropping a small share could lose a little
             worse = _worth(shares, joint) < _worth(mixture.shares, joint)
             shares[:, worse] = mixture.shares[:, worse]
-        return self._maximised(mixture.recipes, mixture.experts, mixture.gate, shares)
+        slack = _ROUGHLY * bold
+        return self._maximised(mixture.recipes, mixture.experts, mixture.gate, shares, slack)
 
     def without(self, mixture: Mixture, removed: int) -> Mixture:
         """Its rows go to whichever of the others explain them best."""
@@ -100,7 +106,7 @@ class Problem(NamedTuple):
         joint[removed] = -np.inf
         shares = mixture.shares.copy()
         shares[:, orphans] = shares_from(joint[:, orphans])
-        return self._maximised(mixture.recipes, mixture.experts, mixture.gate, shares)
+        return self._maximised(mixture.recipes, mixture.experts, mixture.gate, shares, _ROUGHLY)
 
     def without_collapsed(self, mixture: Mixture) -> Mixture:
         """An expert on a few rows can fit them perfectly, and says nothing of any others."""

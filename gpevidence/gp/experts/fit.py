@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, read_only
 from gpevidence.gp.experts.em import Mixture
+from gpevidence.gp.experts.expert import is_line, scores
 from gpevidence.gp.notes import data_notes
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.model import MixturePrediction, Prediction
-from gpevidence.model.table import Grid, Section, Sectioned, describe_shape, wrapped
-from gpevidence.models import LinearFit
+from gpevidence.model.table import Grid, Section, Sectioned, counted, describe_shape, wrapped
+from gpevidence.numerics.logs import log_sum
 
 if TYPE_CHECKING:
     from gpevidence.gp.experts.model import Experts
@@ -33,22 +34,21 @@ class ExpertsFit(Sectioned):
         converged: Whether it settled.
     """
 
-    def __init__(self, model: "Experts", run: Iteration[Mixture], asked: int | None) -> None:
-        mixture, self.model, self._asked = run.state, model, asked
+    def __init__(self, model: "Experts", run: Iteration[Mixture]) -> None:
+        mixture, self.model = run.state, model
         self.experts, self._gate = tuple(mixture.experts), mixture.gate
         self._sizes = mixture.shares.sum(axis=1)
         self.responsibilities = read_only(mixture.shares.T[model._data.place])
         self.history, self.converged = read_only(np.array(run.history)), run.converged
-        lines = all(isinstance(expert, LinearFit) for expert in self.experts)
+        lines = all(map(is_line, self.experts))
         self.kind = "exact" if lines or len(self.experts) == 1 else "bound"
         value = mixture.objective + mixture.gate.penalty
         value += sum(expert.energy + expert.log_likelihood for expert in self.experts)
         if lines:
             X, y, *_ = model._data.rows
-            parts = [
-                Prediction(e.predict(X).mean, 0 * y, e.parameters["noise"]) for e in self.experts
-            ]
-            value = MixturePrediction(parts, np.exp(mixture.log_gates.T)).log_density(y).sum()
+            numbers = model._inputs.numbers(X)
+            each = [scores(line, numbers, y) for line in self.experts]
+            value = log_sum(mixture.log_gates + np.array(each), axis=0).sum()
         self.log_likelihood = self.log_marginal_likelihood = float(value)
 
     @property
@@ -60,22 +60,23 @@ class ExpertsFit(Sectioned):
             for name, value in expert.parameters.items()
         }
 
-    def _queries(self, X: ArrayLike) -> Array:
-        return self.model._data.table.like(X).values
+    def _weights(self, X: Array) -> Array:
+        return np.exp(self._gate.log_weights(self.model._inputs.numbers(X))).T
 
     def gate(self, X: ArrayLike) -> Array:
         """Each expert's probability at each input, of shape (rows, experts)."""
-        return np.exp(self._gate.log_weights(self._queries(X))).T
+        return self._weights(self.model._data.table.like(X).values)
 
     def predict(self, X: ArrayLike) -> MixturePrediction:
         """The mixture at new inputs. Its `weights` are the gate's, and its `parts` the experts'."""
-        table, parts = self.model._data.table.like(X), []
-        X = table.values
-        weights = np.exp(self._gate.log_weights(X)).T
+        X, parts = self.model._data.table.like(X).values, []
+        weights = self._weights(X)
         for expert, open_rows in zip(self.experts, weights.T > _SHUT, strict=True):
             mean, variance = (np.full(len(X), f(expert.model.y)) for f in (np.mean, np.var))
-            own = expert.predict(table.with_values(X[open_rows]))
-            mean[open_rows], variance[open_rows] = own.mean, own.latent_std**2
+            if open_rows.any():
+                table: Any = self.model._inputs.table(X[open_rows], is_line(expert))
+                own = expert.predict(table)
+                mean[open_rows], variance[open_rows] = own.mean, own.latent_std**2
             parts.append(Prediction(mean, variance, expert.parameters["noise"]))
         return MixturePrediction(parts, weights)
 
@@ -87,17 +88,17 @@ class ExpertsFit(Sectioned):
                 lead = "", ""
 
     def _notes(self) -> Iterator[str]:
-        steps = len(self.history) - 1
-        yield f"EM {'converged' if self.converged else 'did not converge'}, after {steps} steps."
-        if self._asked is None:
+        steps, asked = counted(len(self.history) - 1, "step"), self.model._asked
+        yield "EM converged." if self.converged else f"EM did not converge in {steps}."
+        if asked is None:
             yield "The number of experts was chosen from the data."
-        elif lost := self._asked - len(self.experts):
-            yield f"Experts removed, for having too few rows: {lost} of {self._asked}."
+        elif lost := asked - len(self.experts):
+            yield f"Experts removed, for having too few rows: {lost} of {asked}."
         yield from data_notes(self.model._data)
 
     def _title(self) -> str:
-        count, shape = len(self.experts), describe_shape(*self.model._data.rows.X.shape)
-        experts = f"{count} expert{'s' * (count > 1)}"
+        experts = counted(len(self.experts), "expert")
+        shape = describe_shape(*self.model._data.rows.X.shape)
         return f"Mixture of {experts} on {shape}: {self._gate.kind} gate ({self.kind})"
 
     def _sections(self) -> list[Section]:

@@ -1,4 +1,4 @@
-"""First ways to share the rows out among the experts."""
+"""What is read from the rows before EM: first ways to share them out, and the least noise."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from gpevidence.checks import Array
 from gpevidence.kernels.survey import standardised
 
 _NEIGHBOURS = 10
+# In plateaus, this share of the rows have the y of their nearest neighbour.
+_MOST_PLATEAUS, _AGREEING, _ROWS_PAIRED, _TRACE = 6, 0.9, 1000, 1e-6
 
 
 def divisions(X: Array, y: Array, count: int, rng: np.random.Generator) -> Iterator[Array]:
@@ -30,6 +32,24 @@ def divisions(X: Array, y: Array, count: int, rng: np.random.Generator) -> Itera
             planes = np.linalg.pinv(design[picks]) @ z[picks]
             yield np.abs(design @ planes - z)[..., 0].argmin(axis=0)
         yield _clusters(Z, count, rng)
+
+
+def least_noise(X: Array, y: Array) -> float:
+    """That of y's rounding, or each expert could take one of its values and claim to have none.
+
+    That claim is true if y has two values, or a few that lie in plateaus.
+    """
+    from scipy.spatial import KDTree
+
+    levels = np.unique(y)
+    if not 1 < len(levels) < len(y):
+        return 0.0
+    is_exact = len(levels) == 2
+    if 2 < len(levels) <= _MOST_PLATEAUS:
+        Z = standardised(X)[0]
+        pairs = KDTree(Z).query(Z[:: 1 + len(y) // _ROWS_PAIRED], 2)[1]
+        is_exact = np.mean(y[pairs[:, 0]] == y[pairs[:, 1]]) > _AGREEING
+    return float(np.diff(levels).min() ** 2 * (_TRACE if is_exact else 1 / 12))
 
 
 def _clusters(points: Array, count: int, rng: np.random.Generator) -> Array:

@@ -1,0 +1,123 @@
+"""Where EM starts: a race of first divisions on a subsample, and the choice of how many experts."""
+
+from collections.abc import Callable
+from itertools import islice
+
+import numpy as np
+
+from gpevidence.gp.experts.em import Mixture, Problem, shares_from
+from gpevidence.gp.experts.expert import Recipe, cost_is_linear
+from gpevidence.gp.experts.starts import as_shares, divisions
+from gpevidence.inference.progress import Progress
+
+# Starts, and the bold steps from each: lines cost little.
+_RACE, _RACE_OF_LINES, _SETTLING_STEPS = (4, 6), (10, 15), 40
+# Starts race on this many rows at most. Beyond the second, "auto" adds experts to save time.
+_MOST_ROWS_RACED, _MOST_ROWS_EACH = 600, 2000
+_FEWEST_ROWS_EACH, _TIDYINGS = 60, 3
+# In going from a subsample to all rows, one leaves its gate's choice only for this many nats.
+_LOYALTY = 4.0
+
+
+class Race:
+    """`recipes` gives one for each of so many experts, of which `kinds` are unlike."""
+
+    def __init__(
+        self,
+        recipes: Callable[[int], list[Recipe]],
+        kinds: int,
+        starts: int | None,
+        rng: np.random.Generator,
+        bar: Progress,
+    ) -> None:
+        self._recipes, self._kinds, self._rng, self._bar = recipes, kinds, rng, bar
+        self._lines = all(recipe.kernel is None for recipe in recipes(kinds))
+        usual, self._steps = _RACE_OF_LINES if self._lines else _RACE
+        self._starts = starts or usual
+
+    def winner(self, whole: Problem, count: int | None) -> Mixture:
+        """On all the rows, with so many experts, or with as many as they call for."""
+        rows, size = len(whole.y), max(_MOST_ROWS_RACED, _FEWEST_ROWS_EACH * (count or 1))
+        part = whole
+        if rows > 1.5 * size:
+            some = np.sort(self._rng.permutation(rows)[:size])
+            part = whole._replace(X=whole.X[some], y=whole.y[some])
+        best = self._best_of(part, count) if count else self._best_count(part)
+        if part is whole:
+            return best
+        best = part.improved(best, _SETTLING_STEPS, self._bar, bold=True).state
+        self._bar.describe("all rows")
+        return self._extended(best, whole, count)
+
+    def _run(self, problem: Problem, start: Mixture) -> Mixture:
+        return problem.improved(start, self._steps, self._bar, bold=True).state
+
+    def _best_of(self, problem: Problem, count: int) -> Mixture:
+        self._bar.describe(f"starts for {count}")
+        ends, recipes, tried = [], self._recipes(count), set()
+        each = divisions(problem.numbers, problem.y, count, self._rng)
+        for labels in islice(each, self._starts if count > 1 else 1):
+            _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
+            if (division := firsts[places].tobytes()) in tried:
+                continue
+            tried.add(division)
+            for turn in range(self._kinds):  # unlike experts must each be tried on each part
+                shares = as_shares((labels + turn) % count, count)
+                ends.append(self._run(problem, problem.started(recipes, shares)))
+        best = max(ends, key=lambda end: end.objective)
+        # An expert can cling to a few stray rows by bending. Following the gate frees them.
+        for _ in range(_TIDYINGS):
+            if ((favourites := best.log_gates.argmax(axis=0)) == best.shares.argmax(axis=0)).all():
+                break
+            shares = as_shares(favourites, len(best.experts))
+            tidy = self._run(problem, problem.started(best.recipes, shares))
+            if tidy.objective < best.objective + problem.tolerance:
+                break
+            best = tidy
+        return best
+
+    def _best_count(self, problem: Problem) -> Mixture:
+        """Add experts while Schwarz's criterion improves, looking one further, then try fewer."""
+        rows = len(problem.y)
+
+        def criterion(mixture: Mixture) -> float:
+            own = sum(expert._layout.free.sum() for expert in mixture.experts)
+            count = own + mixture.gate.coefficients[1:].size
+            return float(mixture.objective - 0.5 * count * np.log(rows))
+
+        best, count = self._best_of(problem, 1), 1
+        while (count := count + 1) <= min(len(best.experts) + 2, rows // 10):
+            best = max(best, self._best_of(problem, count), key=criterion)
+        while len(best.experts) > 2:
+            fewer = (self._run(problem, problem.without(best, k)) for k in range(len(best.experts)))
+            if criterion(simpler := max(fewer, key=criterion)) <= criterion(best):
+                break
+            best = simpler
+        return best
+
+    def _extended(self, found: Mixture, whole: Problem, count: int | None) -> Mixture:
+        """From a subsample to all rows. Dense experts must stay small, and so share none."""
+        numbers = whole.numbers
+        log_gates = found.gate.log_weights(numbers)
+        favourites = as_shares(log_gates.argmax(axis=0), len(log_gates))
+        carried = found._replace(shares=0 * log_gates, log_gates=log_gates)
+        joint = whole.joint(carried, bold=True)
+        is_whole = count in (None, len(found.experts)) or self._lines
+        if is_whole and all(cost_is_linear(expert, whole.X) for expert in found.experts):
+            return whole.started(found.recipes, shares_from(joint), found.gate)
+        loyal = joint + _LOYALTY * favourites * (np.exp(log_gates) > 0.6)
+        labels, recipes = loyal.argmax(axis=0), list(found.recipes)
+        sizes = np.bincount(labels, minlength=len(recipes))
+        pieces = np.minimum(sizes, 1)
+        # The largest are cut up, to make good any that the subsample was too small to keep.
+        while self._kinds == 1:
+            each = sizes / np.maximum(pieces, 1)
+            if pieces.sum() >= count if count else each.max() <= _MOST_ROWS_EACH:
+                break
+            pieces[each.argmax()] += 1
+        for k in np.flatnonzero(pieces > 1):
+            rows = np.flatnonzero(labels == k)
+            piece = next(divisions(numbers[rows], whole.y[rows], pieces[k], self._rng))
+            labels[rows] = np.where(piece, len(recipes) - 1 + piece, k)
+            recipes += [recipes[k]] * (pieces[k] - 1)
+        return whole.started(recipes, as_shares(labels, len(recipes)))
