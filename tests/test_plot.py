@@ -274,11 +274,12 @@ def test_the_labels_of_many_categories_do_not_overlap(ax):
     assert all(left.x1 <= right.x0 + 1 for left, right in pairwise(boxes))
 
 
-def test_a_vague_level_does_not_flatten_its_term(ax):
-    x, y = series()
-    plot.components(GP(x, y, k.RBF(2.0, 1e6), noise=NOISE).condition(), ax)
+@pytest.mark.parametrize("solver", ["dense", "vecchia"])
+def test_a_vague_level_does_not_flatten_its_term(ax, solver):
+    kernel = k.RBF(2.0, 1e6) + k.Constant(1e6)
+    plot.components(GP(*series(), kernel, noise=NOISE, solver=solver).condition(), ax)
     assert np.ptp(ax.lines[0].get_ydata()) > 0.5 * np.ptp(ax.get_ylim())
-    assert "cut off" in ax.get_title("left")
+    assert ("cut off" in ax.get_title("left")) == (solver == "vecchia")
 
 
 def test_maps_hold_the_mean_and_the_uncertainty(ax):
@@ -354,15 +355,23 @@ def test_other_families_draw_each_output(ax):
     np.testing.assert_allclose(steps.lines[0].get_data(), [np.arange(30), [y.mean()] * 30])
 
 
-def test_components_are_each_terms_share(ax):
+@pytest.mark.parametrize("solver", ["dense", "statespace"])
+def test_components_are_each_terms_share_about_its_average(ax, solver):
     X, y = noisy_surface()
-    kernel = k.RBF(0.5, 1.0, columns=1, name="slow") + k.RBF(0.2, 1.0, columns=0) + k.White(0.01)
-    rendered(plot.components(GP(X, y, kernel, noise=NOISE, mean="zero").condition(), ax))
-    terms = [(X[:, 1], 0.5), (X[:, 0], 0.2)]
-    alpha = np.linalg.solve(sum(rbf(x, x, size) for x, size in terms) + 0.05 * np.eye(50), y)
-    for panel, (x, size) in zip(ax.figure.axes, terms, strict=True):
+    terms = [
+        k.Matern52(0.5, 1.0, columns=1, name="slow"),
+        k.Matern32(0.2, 1.0, columns=1 * (solver != "dense")),
+    ]
+    fit = GP(X, y, terms[0] + terms[1] + k.White(0.01), noise=NOISE, solver=solver).condition()
+    rendered(plot.components(fit, ax, points=20))
+    K = terms[0](X) + terms[1](X) + 0.05 * np.eye(50) + 1e6  # a vague constant stands for the mean
+    for panel, term in zip(ax.figure.axes, terms, strict=True):
         grid, centre = panel.lines[0].get_data()
-        np.testing.assert_allclose(centre, rbf(grid, x, size) @ alpha, atol=1e-7)
+        new, centring = np.c_[grid, grid], np.eye(20) - 1 / 20
+        cross = centring @ term(new, X)
+        std = np.diag(centring @ term(new) @ centring - cross @ np.linalg.solve(K, cross.T)) ** 0.5
+        mean = cross @ np.linalg.solve(K, y)
+        np.testing.assert_allclose([centre, band(panel)[1]], [mean, mean + Z95 * std], atol=1e-5)
     assert ax.get_title("left").startswith("slow") and ax.get_xlabel() == "column 1"
 
 
@@ -373,7 +382,8 @@ def test_components_and_the_linear_mean_add_up_to_the_fit(ax):
         *(a.lines[0].get_data() for a in plot.components(fit, ax).figure.axes), strict=True
     )
     assert len(parts) == 3
-    np.testing.assert_allclose(sum(parts), fit.predict(grids[0]).mean, atol=1e-9)
+    whole = fit.predict(grids[0]).mean
+    np.testing.assert_allclose(sum(parts), whole - whole.mean(), atol=1e-9)
 
 
 def test_samples_have_the_posteriors_moments(ax):
@@ -471,6 +481,15 @@ def test_the_gate_in_more_columns(ax):
     assert (blue[:, :4] == blue[0, 0]).all() and (blue[:, 5:] != blue[0, 0]).all()
     panels = plot.gate(two_lines(3), Figure().add_subplot()).figure.axes
     assert [np.ptp(panel.lines[0].get_ydata()) > 0.99 for panel in panels] == [True, False, False]
+
+
+def test_a_gate_over_categories_names_each_region_inside_it(ax):
+    X = pd.DataFrame({"x": series(60)[0], "site": list("abc") * 20})
+    fit = Experts(X, series(60)[1] * np.where(X.site == "b", 9, 0.1), 2, "linear").fit(starts=4)
+    sites = {text.get_text(): text.get_position()[1] for text in plot.gate(fit, ax, points=5).texts}
+    assert sites[f"expert {1 + fit.gate(X[1:2]).argmax()}"] == 1
+    marks = plot.gate(fit, Figure().add_subplot(), columns="site").lines[0]
+    np.testing.assert_allclose(np.abs(np.diff(marks.get_ydata())), 1, atol=0.1)
 
 
 def test_the_tempering_curve_is_the_power_posteriors(ax):

@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba_array
 from gpevidence.checks import Array
 from gpevidence.checks.table import Key
 from gpevidence.gp import GP, GPFit
+from gpevidence.gp.components import Centred
 from gpevidence.gp.experts import ExpertsFit
 from gpevidence.kernels import Sum
 from gpevidence.model import Evidence
@@ -22,7 +23,8 @@ from gpevidence.plot.subject import Band, Limits, Subject
 
 # An expert is drawn where the gate gives it at least this much.
 _OPEN = 0.05
-# A band so many times wider than the range of y would flatten its term to a line.
+# An approximate solver's band is not centred. One so many times wider than the range of y would
+# flatten its term to a line.
 _SWAMPING = 4
 
 
@@ -54,8 +56,8 @@ def components(
 ) -> Axes:
     """Each term of a GP's kernel and mean that depends on the inputs, in a panel of its own.
 
-    A term is drawn along `column` or, by default, the one along which it moves most. The other
-    options are as in `fit`.
+    A term is drawn about its own average, along `column` or, by default, the one along which it
+    moves most. The other options are as in `fit`.
     """
     require(fit, GPFit | Evidence, "a GP's fit or evidence")
     if not isinstance(model := fit.model, GP):
@@ -69,7 +71,7 @@ def components(
     for title, name, used in _terms(model, subject.width):
         for along in subject.strongest(sorted(used & set(allowed)), 1, partial(moved, name)):
             grid = fine_grid(subject, along, points, None if subject.is_category(along) else limits)
-            prediction = subject.predict(subject.slices({along: grid})[0], component=name)
+            prediction = subject.predict(subject.slices({along: grid})[0], component=Centred(name))
             band = Band.of(prediction, level, True).take(slice(None))
             held = subject.held([along, *(set(range(subject.width)) - used)])
             found.append((title + f",\n{held}" * bool(held), along, grid, band))
@@ -87,7 +89,9 @@ def components(
         canvas.label(panel, title=title)
         if stacked and panel is not axes[-1]:
             panel.xaxis.label.set_visible(False)
-    canvas.label_rows(axes, subject.y_label + ", warped" * bool(model._structure.warps))
+    canvas.label_rows(
+        axes, f"{subject.y_label}, {'warped and ' * bool(model._structure.warps)}centred"
+    )
     return axes[0]
 
 
@@ -171,7 +175,8 @@ def gate(
 
 def _gate_curves(ax: Axes, subject: Subject, column: int, grid: Array, shares: Array) -> list[Any]:
     x = subject.shown(column, grid)
-    lines = [ax.plot(x, own, **canvas.stroke(number))[0] for number, own in enumerate(shares.T)]
+    marks: dict[str, Any] = {"marker": "D", "linestyle": ""} if subject.is_category(column) else {}
+    lines = [ax.plot(x, own, **canvas.stroke(k) | marks)[0] for k, own in enumerate(shares.T)]
     subject.mark(ax, column)
     ax.set_ylim(-0.04, 1.04)
     return lines
@@ -191,7 +196,8 @@ def _gate_map(fit: ExpertsFit, area: Map, shares: Array, ax: Axes | None) -> Axe
     for number, name in enumerate(_names(fit)):
         if len(cells := np.argwhere(likeliest == number)):
             middle = cells[np.square(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
-            x, y = middle / np.subtract(size, 1)
+            pairs = zip(area.grids.items(), middle, strict=True)
+            x, y = (area.subject.shown(column, grid)[cell] for (column, grid), cell in pairs)
             box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 2}
-            ax.text(x, y, name, transform=ax.transAxes, ha="center", va="center", bbox=box)
+            ax.text(x, y, name, ha="center", va="center", bbox=box)
     return ax
