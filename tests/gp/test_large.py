@@ -1,6 +1,7 @@
 """The approximate solvers through `GP`, and the default's choice between them."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -198,3 +199,31 @@ def test_inducing_points_fit_data_that_turn_out_to_have_no_noise(kernel):
     X = 0.1 * np.mgrid[:30, :30].reshape(2, -1).T
     fit = GP(X, np.sin(X).sum(axis=1), kernel, solver=Inducing(50)).fit()
     assert rms(fit.predict(X + 0.03).mean - np.sin(X + 0.03).sum(axis=1)) < 0.01
+
+
+@pytest.mark.parametrize("solver", [Vecchia(15), Inducing(100)], ids=repr)
+@pytest.mark.parametrize("groups", [3, 100])
+def test_groups_left_out_in_heavy_noise_keep_their_latent_std(solver, groups):
+    X, y = field(600, 0.4, 2.0)
+    labels = (X[:, 0] * groups).astype(int)
+    exact, ours = (
+        GP(X, y, k.Matern52(0.4, 1.0), noise=4.0, solver=s).condition().loo(labels)
+        for s in ("dense", solver)
+    )
+    # Some of the rows can say no more than all of them do.
+    ratios = ours.latent_std / exact.latent_std
+    assert ratios.min() > 0.95 and ratios.mean() < 1.5
+    assert rms((ours.mean - exact.mean) / ours.latent_std) < 1
+
+
+@pytest.mark.parametrize("solver", [Vecchia(5), Inducing(30)], ids=repr)
+def test_several_threads_can_predict_from_one_new_fit(solver):
+    model, new = GP(*noisy_surface(rows=400), solver=solver), noisy_surface(1, 300)[0]
+
+    def results(fit):
+        p = fit.predict(new, gradient=True)
+        return np.hstack([p.mean, p.std_gradient[:, 0], fit.sample(new[:20])[0], fit.loo().std])
+
+    with ThreadPoolExecutor(4) as pool:
+        each = list(pool.map(results, [model.condition()] * 4))
+    assert_allclose(each, [results(model.condition())] * 4, rtol=1e-12)

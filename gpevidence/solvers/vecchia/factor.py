@@ -140,8 +140,7 @@ class VecchiaFactor(Lazy[_Settled]):
         return 1 / self.left_out(np.zeros((len(self._noise), 0)), None)[1]
 
     def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array]:
-        predictor = VecchiaPredictor(self._layout, self._kernel, self._noise, B)
-        return predictor.left_out(np.arange(len(B)) if groups is None else groups)
+        return VecchiaPredictor(self._layout, self._kernel, self._noise, B).left_out(groups)
 
     def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:
         return VecchiaPredictor(self._layout, self._kernel, self._noise, B @ mixture, term)

@@ -22,6 +22,8 @@ _LEAF = 16
 
 Allowed = Callable[[Array, Array], Array]
 """Given neighbours, with a row for each of some queries, and which queries: a mask of them."""
+Finder = Callable[[Array], Array]
+"""Given rows: their neighbours, as columns."""
 
 
 def _tree(Z: Array, balanced: bool = False) -> Any:
@@ -122,8 +124,19 @@ class Ordering:
         each = self._shells.shares(count)
         return np.vstack([rows[_nearest(tree, Z, own)].T for rows, tree, own in each])
 
-    def outside(self, groups: Array, count: int) -> Iterator[tuple[Array, Callable[..., Array]]]:
-        """Sets of rows, each with what finds neighbours for some of them in the other groups."""
+    def outside(self, groups: Array | None, count: int) -> Iterator[tuple[Array, Finder]]:
+        """Sets of rows, each with what finds neighbours for some of them in the other groups.
+
+        With no groups each row is its own.
+        """
+
+        def but_itself(rows: Array) -> Array:
+            near = self.around(self.X[rows], count + 1)
+            return np.sort(np.where(near == rows, ABSENT, near), axis=0)
+
+        if groups is None:
+            yield self.together, but_itself
+            return
 
         def search(shells: _Shells, rows: Array) -> Array:
             def is_outside(theirs: Array, near: Array, queries: Array) -> Array:

@@ -11,7 +11,7 @@ from gpevidence.kernels import Block, Kernel, Pairs
 from gpevidence.numerics.linalg import matmul, slices
 from gpevidence.numerics.parallel import threaded_map
 from gpevidence.solvers.base import JITTERS, Predictor, with_least_jitter
-from gpevidence.solvers.vecchia.neighbours import ABSENT, Ordering
+from gpevidence.solvers.vecchia.neighbours import ABSENT, Finder, Ordering
 from gpevidence.solvers.vecchia.stack import Stack, chunks
 
 if TYPE_CHECKING:
@@ -70,11 +70,11 @@ class VecchiaPredictor(Predictor):
         means, explained = self._each(X, read)
         return means, self._term.diagonal(X) - explained
 
-    def left_out(self, groups: Array) -> tuple[Array, Array]:
+    def left_out(self, groups: Array | None) -> tuple[Array, Array]:
         """As `Factor.left_out`, with each row predicted as a new input would be."""
         errors, variances = np.empty(self._B.shape), np.empty(len(self._B))
 
-        def batch(neighbours: Callable[[Array], Array], rows: Array) -> None:
+        def batch(neighbours: Finder, rows: Array) -> None:
             members = np.vstack([neighbours(rows), rows])
             for some in chunks(len(rows), len(members)):
                 stack = self._stack(self._X, self._noise, members[:, some])
