@@ -99,6 +99,7 @@ class Chain:
             np.broadcast_to(chances, self._states.shape),
             self._states,
             self.log_likelihoods,
+            np.empty(states),
         )
         self.log_likelihoods += panel.totals(top) + panel.totals(panel.constant)
 
@@ -141,9 +142,8 @@ class Chain:
     def smoothed(self, weights: Array) -> tuple[Array, Array]:
         """Each row's states and each segment's moves, times the `weights` of lanes and units."""
         states, counts = self._states.copy(), np.zeros(self._lanes.shape)
-        self._recursions().backward(
-            self._panel.lengths, self._segment, weights, self._steps, states, counts
-        )
+        given = self._panel.lengths, self._segment, weights, self._steps
+        self._recursions().backward(*given, states, counts, np.empty(len(states)))
         return states, counts
 
     def scores(self, weights: Array) -> Scores:
@@ -188,7 +188,7 @@ class Chain:
 
     def path(self) -> Array:
         """The most likely states, in the first lane."""
-        from gpevidence.models.hmm.recursions import viterbi
+        from gpevidence.models.hmm.viterbi import viterbi
 
         initial, moves = np.log(self._point["initial"][:, 0, 0]), np.log(self._lanes[:, :, 0])
         return viterbi(self._panel.lengths, self._segment, initial, moves, self._logs[:, 0])

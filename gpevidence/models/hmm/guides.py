@@ -13,6 +13,7 @@ from gpevidence.parameters import Guide
 from gpevidence.parameters.defaults import coefficient_width, noise_prior, y_spread
 
 _CHOICES, _QUANTILES = 128, 256
+_LEVELS_PER_STATE = 16
 _NEARLY_ONE = 1 - 1e-9
 _MOST_CORRELATION = 0.9999
 
@@ -83,17 +84,18 @@ class Guides:
     def _levels(self, name: str, values: Array) -> tuple[Array, Array]:
         """Many guesses at the states' levels, and at the variance about them. The first is the
         best k-means clustering of the values, and the others are its random beginnings."""
-        grid = _quantiles(values)
+        count = _LEVELS_PER_STATE * self._states
         if name in self._shared:
-            return np.full(_CHOICES, values.mean()), np.full(_CHOICES, values.var())
-        levels, gaps = np.empty((self._states, _CHOICES, 1)), np.ones((_CHOICES, _QUANTILES))
-        for k in range(self._states):
-            odds = np.cumsum(gaps + 1e-300, axis=1)
-            levels[k, :, 0] = grid[
-                (odds > self._rng.random((_CHOICES, 1)) * odds[:, -1:]).argmax(axis=1)
-            ]
-            gaps = np.square(grid - levels[: k + 1]).min(axis=0)
-        variances, levels = gaps.mean(axis=1), np.sort(levels[..., 0].T)
+            return np.full(count, values.mean()), np.full(count, values.var())
+        grid = _quantiles(values)
+        chosen = [grid[self._rng.integers(_QUANTILES, size=(count, 1))]]
+        gaps = np.square(grid - chosen[0])
+        for _ in range(1, self._states):
+            odds = np.cumsum(gaps, axis=1)
+            drawn = odds > self._rng.random((count, 1)) * odds[:, -1:]
+            chosen.append(grid[drawn.argmax(axis=1, keepdims=True)])
+            gaps = np.minimum(gaps, np.square(grid - chosen[-1]))
+        variances, levels = gaps.mean(axis=1), np.sort(np.hstack(chosen))
         best = levels[variances.argmin()].copy()
         for _ in range(5):
             owned = np.abs(grid - best[:, None]).argmin(axis=0) == np.arange(self._states)[:, None]
@@ -114,7 +116,7 @@ class Guides:
         # A state narrower than the gaps between values could claim one of them with no limit.
         gaps = np.diff(np.unique(self._y))
         separate = "noise" not in self._shared and len(gaps) > 0
-        floor = max(separate and np.quantile(gaps, 0.25) ** 2 / (2 * np.pi), 1e-14 * size)
+        floor = max(separate and _lower_quartile(gaps) ** 2 / (2 * np.pi), 1e-14 * size)
         margin = min(0.01 * y.var(), variances[0] or np.inf)  # an outlier can swamp y's variance
         noises = np.multiply.outer(1.5 * variances + margin, np.ones(self._shape("noise")))
         if separate:  # or the states may differ in their noise alone
@@ -208,6 +210,11 @@ def _quantiles(values: Array) -> Array:
     if np.square(far := values - values.mean()).max() > _QUANTILES * grid.var():
         grid[0] = values[np.abs(far).argmax()]
     return grid
+
+
+def _lower_quartile(values: Array) -> float:
+    """As np.quantile gives it, which would take a tenth of the time to build a small model."""
+    return float(np.interp((len(values) - 1) / 4, np.arange(len(values)), np.sort(values)))
 
 
 def _cut_at_gap(grid: Array, states: int) -> tuple[Array, Array]:

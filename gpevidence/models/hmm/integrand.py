@@ -23,7 +23,7 @@ class HMMIntegrand(Integrand):
     def __init__(self, model: "MixedHMM", widen: bool) -> None:
         super().__init__(model._layout, model._exact, widen)
         structure, self._labels = model._structure, model._labelling
-        self._best = best = model.fit(progress=False)
+        self._best = best = model._best
         self.own_calls = best._search.evaluations if best._search else 1
         self._by_level = any(effect.singles_out_states for effect in structure.effects)
         if self._labels.exchangeable and self.space.size:

@@ -37,10 +37,13 @@ class Labels:
         places, states = structure.places, structure.states
         own = [places[name].reshape(states, -1) for name in _OF_A_STATE if name in places]
         self._features = np.hstack(own)
-        # A swap and a rotation make every order between them.
+        self.exchangeable = all(slot.plain for slot in layout.slots) or self._is_symmetric(states)
+
+    def _is_symmetric(self, states: int) -> bool:
+        """A swap and a rotation make every order between them."""
         swap = np.r_[1, 0, 2:states] if states > 1 else np.zeros(1, int)
-        stated = np.hstack([_stated(slot, layout.start) for slot in layout.slots])
-        self.exchangeable = all(
+        stated = np.hstack([_stated(slot, self._layout.start) for slot in self._layout.slots])
+        return all(
             np.array_equal(stated, stated[:, self._source(order)])
             for order in (swap, np.roll(np.arange(states), 1))
         )

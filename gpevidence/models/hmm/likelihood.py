@@ -116,7 +116,7 @@ class PanelLikelihood:
     def __init__(
         self, structure: Structure, layout: Layout, panel: Panel, tolerance: float = _TOLERANCE
     ) -> None:
-        self.structure, self.panel, self._layout = structure, panel, layout
+        self.structure, self.panel, self.layout = structure, panel, layout
         self.solved, self._tolerance = np.zeros(layout.size, bool), tolerance
         count = max(int(layout.free.sum()) - len(layout.shares.last), 1)
         ample, bare = (panel.rows // (each * count) for each in _BLOCKS_PER_VALUE)
@@ -149,8 +149,8 @@ class PanelLikelihood:
                 yield np.arange(len(self._blocks.lengths)), chain.scores(np.ones((1, len(logs))))
 
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
-            scale = np.where(self._layout.positive, stretch / values.clip(min=1e-300), stretch)
-            return self._summed(scores(), scale * self._layout.free, curvature)
+            scale = np.where(self.layout.positive, stretch / values.clip(min=1e-300), stretch)
+            return self._summed(scores(), scale * self.layout.free, curvature)
 
         value = float(np.sum(logs * weights))
         return LogLikelihood(value, values, slopes, rounding + 1e-14 * abs(value))
@@ -159,8 +159,8 @@ class PanelLikelihood:
         self, parts: Iterator[tuple[Array, Scores]], scale: Array, curvature: bool
     ) -> tuple[Array, Array | None]:
         blocks, places = self._blocks, self.structure.places
-        scores = np.zeros((self._layout.size, len(blocks.lengths)))
-        known, held = np.zeros((2, self._layout.size))
+        scores = np.zeros((self.layout.size, len(blocks.lengths)))
+        known, held = np.zeros((2, self.layout.size))
         for own, part in parts:
             for name in part.slopes.keys() & places.keys():
                 np.add.at(scores, (places[name][..., None], own), part.slopes[name])

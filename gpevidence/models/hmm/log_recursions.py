@@ -7,10 +7,12 @@ from every other, but otherwise it may be the only way to explain what comes lat
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import INDICES, compiled, given, inline, written
+from gpevidence.numerics.compiled import INDICES, check_signals, compiled, given, helper, written
+
+_ROWS_UNCHECKED = 2**14
 
 
-@inline
+@helper
 def _log_predicted(filtered: Array, log_moves: Array) -> float:
     total = -np.inf
     for j in range(len(filtered)):
@@ -18,7 +20,7 @@ def _log_predicted(filtered: Array, log_moves: Array) -> float:
     return total
 
 
-@compiled(INDICES, INDICES, *given(2, 4, 3), *written(3, 2))
+@compiled(INDICES, INDICES, *given(2, 4, 3), *written(3, 2, 1), allocates=False)
 def forward(
     lengths: Array,
     segment: Array,
@@ -27,35 +29,43 @@ def forward(
     log_chances: Array,
     filtered: Array,
     log_totals: Array,
+    now: Array,
 ) -> None:
     """As the scaled one, but every probability is a log."""
     states, lanes, _ = filtered.shape
-    log_totals[:] = 0
     for lane in range(lanes):
         first = 0
         for unit, length in enumerate(lengths):
+            log_totals[lane, unit] = 0
             for row in range(first, first + length):
+                if (row + 1) % _ROWS_UNCHECKED == 0:
+                    check_signals()
                 total = -np.inf
                 for k in range(states):
                     predicted = log_initial[k, lane]
                     if row > first:
                         into = log_moves[:, k, lane, segment[row]]
                         predicted = _log_predicted(filtered[:, lane, row - 1], into)
-                    filtered[k, lane, row] = predicted + log_chances[k, lane, row]
-                    total = np.logaddexp(total, filtered[k, lane, row])
-                for k in range(states if total > -np.inf else 0):
-                    filtered[k, lane, row] -= total
+                    now[k] = predicted + log_chances[k, lane, row]
+                    total = np.logaddexp(total, now[k])
+                for k in range(states):
+                    filtered[k, lane, row] = now[k] - total if total > -np.inf else total
                 log_totals[lane, unit] += total
             first += length
 
 
-@compiled(INDICES, INDICES, *given(2, 4), *written(3, 4))
+@compiled(INDICES, INDICES, *given(2, 4), *written(3, 4, 1), allocates=False)
 def backward(
-    lengths: Array, segment: Array, weights: Array, log_moves: Array, states: Array, counts: Array
+    lengths: Array,
+    segment: Array,
+    weights: Array,
+    log_moves: Array,
+    states: Array,
+    counts: Array,
+    predicted: Array,
 ) -> None:
     """As the scaled one, but `log_moves` and the filtered `states` come in as logs."""
     size, lanes, _ = states.shape
-    predicted = np.empty(size)
     for lane in range(lanes):
         first = 0
         for unit, length in enumerate(lengths):
@@ -63,6 +73,8 @@ def backward(
             for k in range(size):
                 states[k, lane, last] = np.exp(states[k, lane, last]) * weights[lane, unit]
             for row in range(last, first, -1):
+                if row % _ROWS_UNCHECKED == 0:
+                    check_signals()
                 own = segment[row]
                 for k in range(size):
                     predicted[k] = _log_predicted(

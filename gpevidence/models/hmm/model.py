@@ -1,7 +1,7 @@
 """A hidden Markov model of many units: the model."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from gpevidence.checks import Array, as_choice, as_count
 from gpevidence.inference.search import Search
-from gpevidence.model import Fingerprint, Integrand, Likelihood, Mode, Model, Plan, Rung
+from gpevidence.model import Fingerprint, Integrand, Mode, Model, Plan
 from gpevidence.model.table import counted
 from gpevidence.models.hmm.chain import Structure
 from gpevidence.models.hmm.effects import effects_of
@@ -17,16 +17,13 @@ from gpevidence.models.hmm.emissions import EMISSIONS
 from gpevidence.models.hmm.fit import MixedHMMFit
 from gpevidence.models.hmm.guides import Guides, axes_of
 from gpevidence.models.hmm.integrand import HMMIntegrand
-from gpevidence.models.hmm.labels import Labels, Sorted
+from gpevidence.models.hmm.labels import Labels
 from gpevidence.models.hmm.likelihood import PanelLikelihood
 from gpevidence.models.hmm.observations import Observations
+from gpevidence.models.hmm.plan import plan
 from gpevidence.parameters import Layout, Request, Slot, Value, checked_value
 
 MOST_STATES = 20
-# Starts are tried on about this many rows, and the best carried up by this factor.
-_FEWEST_ROWS, _GROWTH = 1500, 8
-_FEWEST_UNITS, _STRETCH = 30, 100
-_LOOSE_QUADRATURE = 0.03
 
 
 class MixedHMM(Model[MixedHMMFit]):
@@ -110,41 +107,12 @@ class MixedHMM(Model[MixedHMMFit]):
         return self._exact
 
     def _plan(self, mode: Mode, rng: np.random.Generator) -> Plan | None:
-        if not self._layout.free.any():
-            return None
-        labels, sizes = self._labelling, [self._exact.panel.rows]
-        least = _FEWEST_ROWS * max(1, self._layout.size // 20)
-        while mode == "search" and sizes[0] > 3 * least:
-            sizes.insert(0, max(sizes[0] // _GROWTH, least))
-        searching = mode == "search" and self.states > 1
+        return plan(self._exact, self._labelling, mode, rng) if self._layout.free.any() else None
 
-        def likelihood(rows: int, near: Array) -> Likelihood:
-            own = self._exact if rows == sizes[-1] else self._subsample(rows, rng)
-            return Sorted(own, labels) if labels.exchangeable else own
-
-        def other_orders(likelihood: Any, values: Array) -> list[Array]:
-            wanted = searching and not labels.exchangeable
-            return list(labels.in_every_order(values))[1:] if wanted else []
-
-        starts = 2 + 2 * self.states if searching else 1
-        rungs = [
-            Rung(partial(likelihood, rows), 1, min(starts, 3 if rank else starts), other_orders)
-            for rank, rows in enumerate(sizes)
-        ]
-        weight = float(self._exact.panel.weights.mean().clip(1e-3, 1))  # they may be proportions
-        return Plan(rungs, 1e-6 * weight * max(1, sizes[-1] / 1000))
-
-    def _subsample(self, rows: int, rng: np.random.Generator) -> PanelLikelihood:
-        """Stretches from anywhere or, since an effect belongs to a whole unit, some units."""
-        panel, steps = self._exact.panel, self._exact.panel.rows
-        if self._structure.effects:
-            steps = max(rows // _FEWEST_UNITS, _STRETCH)
-        else:
-            panel = panel.cut(_STRETCH)
-        order = rng.permutation(len(panel.lengths))
-        count = np.searchsorted(np.cumsum(panel.lengths[order].clip(max=steps)), rows) + 1
-        part = panel.take(order[:count], steps)
-        return PanelLikelihood(self._structure, self._layout, part, _LOOSE_QUADRATURE)
+    @cached_property
+    def _best(self) -> MixedHMMFit:
+        """The default fit, by which every integrand labels the states."""
+        return self.fit(progress=False)
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> MixedHMMFit:
         self._structure.check(values)

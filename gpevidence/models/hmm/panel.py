@@ -50,6 +50,11 @@ class Panel:
         weights = self.row_weights * self.seen
         return np.sum(self.covariates * weights, axis=1) / (weights.sum() or 1)
 
+    @property
+    def typical_weight(self) -> float:
+        """Below 1 where the weights are proportions, which make every gain in nats look small."""
+        return min(max(float(self.weights.mean()), 1e-3), 1.0)
+
     @cached_property
     def has_gaps(self) -> bool:
         return not self.seen.all()
