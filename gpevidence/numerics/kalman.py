@@ -163,13 +163,13 @@ class Sweep:
         stretch_at: Callable[[slice], Stretch],
         start: Moments,
     ) -> None:
-        self.parts, self._stretch_at = parts, stretch_at
+        self.parts, self.stretch_at = parts, stretch_at
         self.checkpoints = [start]
 
     def forward(self, keep: bool = False) -> Iterator[tuple[slice, Stretch, Filtered]]:
         checkpoints = self.checkpoints[:1]
         for part in self.parts:
-            stretch = self._stretch_at(part)
+            stretch = self.stretch_at(part)
             filtered = run_filter(stretch, checkpoints[-1], keep)
             means, fed = filtered.end.means, max(len(stretch.data), len(stretch.drift))
             if 0 < fed < len(means) and np.abs(means[fed:]).max() < _FORGOTTEN:
@@ -185,13 +185,18 @@ class Sweep:
             live = mixture if len(means) == len(mixture) else mixture[: len(means), : len(means)]
             self.checkpoints.append(Moments(live.T @ means, covariance))
 
-    def backward(self, keep: bool = False) -> Iterator[tuple[slice, Stretch, Filtered, Smoothed]]:
+    def end(self) -> Moments:
+        for _ in self.forward():
+            pass
+        return self.checkpoints[-1]
+
+    def backward(
+        self, keep: bool = False, end: Moments | None = None
+    ) -> Iterator[tuple[slice, Stretch, Filtered, Smoothed]]:
         if len(self.checkpoints) < len(self.parts):
-            for _ in self.forward():
-                pass
-        end = None
+            self.end()
         for part, start in reversed(list(zip(self.parts, self.checkpoints, strict=False))):
-            stretch = self._stretch_at(part)
+            stretch = self.stretch_at(part)
             filtered = run_filter(stretch, start, keep=True)
             smoothed = run_smoother(stretch, filtered, end, keep)
             end = smoothed.start

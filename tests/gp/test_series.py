@@ -55,6 +55,23 @@ def test_any_model_equals_dense(seed):
         assert_allclose(got, expected, rtol=0, atol=1e-8 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("kernel", [k.Matern52(3.0), k.Brownian(origin=20.0) + k.Periodic(9.0)])
+@pytest.mark.parametrize("grouping", ["blocks", "folds", "scattered", "all"])
+def test_groups_left_out_equal_dense(kernel, grouping, monkeypatch):
+    monkeypatch.setattr("gpevidence.numerics.kalman._MOST_STEPS", 17)
+    t, y = series(90)
+    scattered = np.random.default_rng(0).integers(0, 40, 90)
+    groups = {"blocks": t // 4, "folds": np.arange(90) % 3, "scattered": scattered, "all": 0 * t}
+    mean = "zero" if grouping == "all" else "linear"
+    ours, dense = (
+        GP(t.round(), y, kernel, noise=0.05, mean=mean, solver=solver)
+        .condition()
+        .loo(groups=groups[grouping])
+        for solver in ("statespace", "dense")
+    )
+    assert_allclose([ours.mean, ours.std], [dense.mean, dense.std], atol=1e-8)
+
+
 @pytest.mark.parametrize("kernel", [None, k.SHO() + k.Matern12()], ids=repr)
 def test_the_fit_is_the_dense_one(kernel):
     t, y = series(300)

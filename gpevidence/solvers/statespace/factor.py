@@ -21,6 +21,7 @@ from gpevidence.solvers.base import (
     with_least_jitter,
 )
 from gpevidence.solvers.statespace.chain import Chain, consecutive, prior_variances
+from gpevidence.solvers.statespace.left_out import left_out
 from gpevidence.solvers.statespace.predictor import KalmanPredictor
 
 _ZERO = np.zeros((1, 1))
@@ -79,6 +80,9 @@ class KalmanFactor(Whole, Lazy[_Settled]):
         passes = chain.sweep(np.zeros((len(chain.noise), 0))).backward()
         backward = [smoothed.precisions[0] for _, _, _, smoothed in passes]
         return chain.timeline.unsort(np.concatenate(backward[::-1]))
+
+    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array] | None:
+        return None if groups is None else left_out(self._settled.chain, B, groups)
 
     def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
         chain = self._settled.chain

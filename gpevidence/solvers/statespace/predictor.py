@@ -8,7 +8,16 @@ import numpy as np
 
 from gpevidence.checks import Array, require_memory
 from gpevidence.kernels.markov import Term
-from gpevidence.numerics.kalman import Moments, Stretch, Sweep, run_filter, run_smoother, stretches
+from gpevidence.numerics.kalman import (
+    Filtered,
+    Moments,
+    Smoothed,
+    Stretch,
+    Sweep,
+    run_filter,
+    run_smoother,
+    stretches,
+)
 from gpevidence.solvers.base import EPSILON, Predictor
 from gpevidence.solvers.statespace.chain import Chain, consecutive
 
@@ -18,17 +27,15 @@ _MOST_SIMULATED = 4_000_000
 
 
 class _Queries(NamedTuple):
-    """Some of the new times.
+    """Steps at which nothing is observed.
 
     Attributes:
-        where: Their places among them all.
         covariances: The filter's P.
         shared: Ph, the function's covariance with the state, given the earlier observations.
         seen: h − NPh. It turns a covariance with the state, given the earlier observations, into
             one with the function, given them all.
     """
 
-    where: Array
     means: Array
     covariances: Array
     shared: Array
@@ -49,8 +56,8 @@ class KalmanPredictor(Predictor):
         later: list[Moments | None] = [smoothed.start for _, _, _, smoothed in sweep.backward()]
         return self._chain.timeline.sort(self._B), sweep.checkpoints, [*later[-2::-1], None]
 
-    def _smooth(self, X: Array) -> Iterator[_Queries]:
-        """In order of time."""
+    def _smooth(self, X: Array) -> Iterator[tuple[Array, _Queries]]:
+        """In order of time, each batch with its places in X."""
         chain, (B, starts, ends) = self._chain, self._checkpoints
         times, parts = chain.timeline.times, chain.parts
         new = X[:, chain.timeline.column]
@@ -63,15 +70,17 @@ class KalmanPredictor(Predictor):
                 where = inside[batch]
                 merged, noise, data, asked = _merged(chain, B, part, new[where])
                 stretch = chain.stretch(chain.terms(merged), noise, data)
-                yield _answers(stretch, starts[number], ends[number], asked, where, self._shown)
+                filtered = run_filter(stretch, starts[number], keep=True)
+                smoothed = run_smoother(stretch, filtered, ends[number], keep=True)
+                yield where, answers(stretch, filtered, smoothed, asked, self._shown)
 
     def means(self, X: Array) -> Array:
         return self.moments(X)[0]
 
     def moments(self, X: Array) -> tuple[Array, Array]:
         means, variances = np.empty((len(X), self._B.shape[1])), np.empty(len(X))
-        for some in self._smooth(X):
-            means[some.where], variances[some.where] = some.means, np.vecdot(some.shared, some.seen)
+        for where, some in self._smooth(X):
+            means[where], variances[where] = some.means, np.vecdot(some.shared, some.seen)
         return means, variances
 
     def covariance(self, X: Array) -> Array:
@@ -80,9 +89,8 @@ class KalmanPredictor(Predictor):
         chain, covariance = self._chain, np.empty((len(X), len(X)))
         if not len(X):
             return covariance
-        order, _, covariances, shared, seen = map(
-            np.concatenate, zip(*self._smooth(X), strict=True)
-        )
+        batches = ((where, *some) for where, some in self._smooth(X))
+        order, _, covariances, shared, seen = map(np.concatenate, zip(*batches, strict=True))
         new = X[order, chain.timeline.column]
         cuts = np.searchsorted(chain.timeline.times[:-1], new, side="right")
         for j in range(len(new)):
@@ -136,18 +144,18 @@ def _merged(chain: Chain, B: Array, part: slice, new: Array) -> tuple[Array, Arr
     return merged, noise, data, after + np.arange(len(new))
 
 
-def _answers(
-    stretch: Stretch, start: Moments, end: Moments | None, asked: Array, where: Array, shown: Array
+def answers(
+    stretch: Stretch, filtered: Filtered, smoothed: Smoothed, asked: Array, shown: Array | float
 ) -> _Queries:
-    filtered = run_filter(stretch, start, keep=True)
-    r, N = (each[asked] for each in run_smoother(stretch, filtered, end, keep=True).history)
+    """At the `asked` steps, for the part of the function whose states are `shown`."""
+    r, N = (each[asked] for each in smoothed.history)
     m, P = (each[asked, 0] for each in filtered.history)
     h, view = np.zeros((len(asked), stretch.pattern.size)), stretch.view[0]
     h[:, stretch.pattern.seen] = (view[:, asked] if view.shape[1] > 1 else view).T
     h *= shown
     shared = np.einsum("kij,kj->ki", P, h)
     means = np.einsum("kci,ki->kc", m, h) + np.einsum("kci,ki->kc", r, shared)
-    return _Queries(where, means, P, shared, h - np.einsum("kij,kj->ki", N, shared))
+    return _Queries(means, P, shared, h - np.einsum("kij,kj->ki", N, shared))
 
 
 def _simulated(chain: Chain, times: Array, count: int, rng: np.random.Generator) -> Array:
