@@ -20,6 +20,13 @@ class _Sparse(MultiOutputMixin, Regressor):
         self.log_marginal_likelihood_ = fit.log_marginal_likelihood
         return self
 
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """The mean and, on request, the std of a new observation, noise included."""
+        if return_std:
+            return super().predict(X, return_std)
+        queries = self._queries(X)
+        return self.fit_.predict_mean(queries)
+
 
 class SparseBayesRegressor(_Sparse):
     """Linear regression that prunes the columns it does not need. See `models.SparseBayes`.

@@ -77,6 +77,27 @@ def test_a_sparse_truth_is_recovered_with_honest_noise(rows, columns, seed):
 
 
 @pytest.mark.parametrize(
+    ("rows", "columns", "useful", "draws"), [(10, 200, 3, 10), (30, 200, 6, 10), (12, 5, 3, 40)]
+)
+def test_intervals_allow_for_the_choice_of_weights(rows, columns, useful, draws):
+    covered = []
+    for seed in range(draws):
+        X, y, _ = problem(rows + 200, columns, useful, 1.0, seed)
+        low, high = SparseBayes(X[:rows], y[:rows]).fit().predict(X[rows:]).interval(0.95)
+        covered.append((low < y[rows:]) & (y[rows:] < high))
+    assert 0.9 < np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 20])
+def test_the_mean_alone_and_no_queries(rows):
+    X, y, _ = problem(rows)
+    fit = SparseBayes(X, np.c_[y, -y], np.tanh).fit()
+    assert_allclose(fit.predict_mean(X), fit.predict(X).mean)
+    assert np.isfinite(fit.predict(X).std).all()
+    assert fit.predict(X[:0]).std.shape == (0, 2)
+
+
+@pytest.mark.parametrize(
     "options", [{"shared": True}, {"method": "mackay"}, {"method": "sequential"}]
 )
 @pytest.mark.parametrize("noise", [0.3, 0])

@@ -54,16 +54,22 @@ class Design:
 
     def at(self, X: Array, which: Any = slice(None)) -> Array:
         """Some of the functions, uncentred, as columns."""
+        if not (len(X) and np.size(which)):
+            return np.zeros((len(X), np.size(which)))
         if isinstance(self.basis, Kernel):
-            if not len(centres := self.X[which]):
-                return np.zeros((len(X), 0))
-            return self.basis.block(Pairs(X, centres)).value
+            return self.basis.block(Pairs(X, self.X[which])).value
         if self.basis is None:
             return X[:, which]
         columns = as_inputs(self.basis(X), "What basis returned")
         if len(columns) != len(X):
             raise ValueError(f"basis returned {len(columns)} rows for {len(X)}. Return one each.")
         return columns[:, which]
+
+    def remoteness(self, X: Array) -> Array:
+        """The mean square of the standardised functions, which averages 1 on the data."""
+        varied = np.flatnonzero(self.squares)
+        centred, weights = self.at(X, varied) - self.centres[varied], 1 / self.squares[varied]
+        return np.einsum("ij,ij,j->i", centred, centred, weights * self.rows) / max(len(varied), 1)
 
     @property
     def gram_is_cheap(self) -> bool:

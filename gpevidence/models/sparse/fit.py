@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import as_queries
+from gpevidence.checks import Array, as_queries
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.inference.search import Search
 from gpevidence.kernels import Kernel
@@ -41,7 +41,8 @@ class SparseBayesFit(Fit):
         search: Search | None,
         runs: Sequence[Iteration[Any]] = (),
     ) -> None:
-        values = np.hstack([*(p.precision for p in posteriors), [p.noise for p in posteriors]])
+        self._noises = np.array([posterior.noise for posterior in posteriors])
+        values = np.hstack([*(posterior.precision for posterior in posteriors), self._noises])
         converged = all(run.converged for run in runs) if runs else None
         likelihood = sum(p.log_likelihood for p in posteriors)
         super().__init__(model, values, likelihood, search, converged=converged)
@@ -66,21 +67,50 @@ class SparseBayesFit(Fit):
         return self._each([matmul(V * d, V.T) + rest * np.eye(len(V)) for V, d, rest in parts])
 
     def predict(self, X: ArrayLike) -> Prediction:
-        """The distribution at new inputs, with the uncertainty of the weights and intercept."""
+        """The distribution at new inputs, with the uncertainty of the weights, of the intercept,
+        and of the choice of weights to keep."""
+        design, X = self.model._design, self._queries(X)
+        means, variances = self._moments(X)
+        if len(X) and self._doubt.any():
+            variances += self._doubt[:, None] * design.remoteness(X)
+        return Prediction(self._each(means).T, self._each(variances).T, self._each(self._noises))
+
+    def predict_mean(self, X: ArrayLike) -> Array:
+        """`predict(X).mean`, for less work."""
+        X = self._queries(X)
+        return self._each(np.array([mean for *_, mean in self._means(X)])).T
+
+    def _queries(self, X: ArrayLike) -> Array:
+        return as_queries(X, self.model.X.shape[1], self.model._names)
+
+    def _means(self, X: Array) -> Iterator[tuple[Posterior, Array, Array]]:
+        """For each output, with the centred functions that it keeps."""
         design = self.model._design
-        X = as_queries(X, design.X.shape[1], self.model._names)
-        means, variances = np.zeros((2, len(X), len(self._posteriors)))
-        for mean, variance, posterior in zip(means.T, variances.T, self._posteriors, strict=True):
+        for posterior in self._posteriors:
+            basis = design.at(X, posterior.active) - design.centres[posterior.active]
+            yield (
+                posterior,
+                basis,
+                posterior.output.level + np.einsum("ij,j", basis, posterior.mean),
+            )
+
+    def _moments(self, X: Array) -> Array:
+        """The means and variances of the function, by output, were the precisions known."""
+        design, moments = self.model._design, []
+        for posterior, basis, mean in self._means(X):
             axes, sizes, rest = posterior.covariance()
-            mean += posterior.output.level
+            variance = np.einsum("ij,j", matmul(basis, axes) ** 2, sizes)
             variance += design.intercept * posterior.noise / design.rows
-            if len(X) and len(posterior.active):
-                basis = design.at(X, posterior.active) - design.centres[posterior.active]
-                mean += np.einsum("ij,j", basis, posterior.mean)
-                variance += np.einsum("ij,j", matmul(basis, axes) ** 2, sizes)
-                variance += rest * np.einsum("ij,ij->i", basis, basis)
-        noise = np.array([posterior.noise for posterior in self._posteriors])
-        return Prediction(self._each(means.T).T, self._each(variances.T).T, self._each(noise))
+            moments.append((mean, variance + rest * np.vecdot(basis, basis) if rest else variance))
+        return np.swapaxes(moments, 0, 1)
+
+    @cached_property
+    def _doubt(self) -> Array:
+        """By how much each output's held-out errors exceed the variance that the fit claims."""
+        held_out = 0.0 if self.converged is None else self.model._held_out_variance()
+        if not np.any(held_out):
+            return np.zeros(1)
+        return np.maximum(held_out - self._moments(self.model.X)[1].mean(axis=1) - self._noises, 0)
 
     def _table(self) -> Iterator[tuple[str, str, str, str]]:
         names = self.model._weight_names()

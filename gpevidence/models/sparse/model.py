@@ -45,6 +45,8 @@ from gpevidence.parameters import (
 from gpevidence.parameters.defaults import noise_prior, variance_prior
 
 _FEW_FUNCTIONS, _MOST_INTEGRATED, _SHAKES = 50, 60, 6
+# With so many rows for each function, choosing among them hardly flatters a fit.
+_AMPLE_ROWS, _FEWEST_FOLDS = 10, 5
 
 
 class SparseBayes(Model[SparseBayesFit]):
@@ -101,7 +103,7 @@ class SparseBayes(Model[SparseBayesFit]):
         )
         precision = checked_value(precision, "precision")
         free = not (shared or isinstance(precision, Parameter))
-        prunes = free and not isinstance(basis, Kernel)
+        self._prunes = prunes = free and not isinstance(basis, Kernel)
         if isinstance(penalty, str) or not isinstance(penalty, Real):
             as_choice(penalty, "penalty", ("auto",))
             penalty = 0.5 * math.log(design.count) * (crowded and prunes)
@@ -192,6 +194,21 @@ class SparseBayes(Model[SparseBayesFit]):
         energy = Energy(self._objective, layout, values, pruned.tolist() * (not self.shared))
         end = Descent(energy.point(values.clip(layout.low, layout.high))).run(energy, 1e-8)
         return self._objective.posteriors(energy.inside(end.point))
+
+    def _held_out_variance(self) -> Array | float:
+        """Of each output's errors when the choice of weights is made again without some rows, or 0
+        if that would tell nothing new. Dividing by n − 2 allows for its own uncertainty."""
+        design, rows = self._design, self._design.rows
+        if not (self._prunes and 1 < rows < _AMPLE_ROWS * design.count):
+            return 0.0
+        columns, total = design.at(self.X), 0.0
+        options: dict[str, Any] = {"intercept": design.intercept, "penalty": self.penalty}
+        folds = min(max(_FEWEST_FOLDS, 200 // rows), rows)  # of very few rows, each is missed
+        for out in np.array_split(np.random.default_rng(0).permutation(rows), folds):
+            X, y = np.delete(columns, out, axis=0), np.delete(self.y, out, axis=0)
+            fit = SparseBayes(X, y, **options, **self._stated).fit(starts=1, progress=False)
+            total += np.sum((fit.predict_mean(columns[out]) - self.y[out]) ** 2, axis=0)
+        return total / max(rows - 2, 1)
 
     def _likelihood(self, given: Array) -> SparseLikelihood:
         return self._objective
