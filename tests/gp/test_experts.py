@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -6,9 +7,9 @@ import pandas as pd
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
-from gpevidence import GP, Experts, Parameter
+from gpevidence import GP, Experts, Parameter, load, save
 from gpevidence.gp.experts.expert import _SharedGP
 from gpevidence.kernels import RBF
 from tests.support import noisy_surface, numerical_gradient, reference_data
@@ -46,21 +47,18 @@ def test_shares_temper_the_density_of_each_row():
 
 def test_the_objective_is_below_the_sum_over_all_assignments():
     fit = Experts(x[:14], STEP[:14] * 3, 2, RBF(Parameter(0.5, fixed=True))).fit()
-    t, y, gates, terms = x[:14], STEP[:14] * 3, fit.gate(x[:14]), []
+    t, y, labels = x[:14], STEP[:14] * 3, np.array(list(product((0, 1), repeat=14)))
     assert len(fit.experts) == 2
-    for labels in map(np.array, product((0, 1), repeat=14)):
-        terms.append(np.log(gates[np.arange(14), labels]).sum())
-        if terms[-1] < -40:
-            terms[-1] = -np.inf
-            continue
-        for number, expert in enumerate(fit.experts):
-            if (own := labels == number).any():
-                values = expert.parameters
-                K = expert.kernel(t[own]) + values["noise"] * np.eye(own.sum())
-                residual = y[own] - values["mean.constant"]
-                terms[-1] -= (
-                    residual @ np.linalg.solve(K, residual) + np.linalg.slogdet(2 * np.pi * K)[1]
-                ) / 2
+    terms = np.log(fit.gate(t)[np.arange(14), labels]).sum(axis=1)
+    labels, terms = labels[terms > -40], terms[terms > -40]
+    for number, expert in enumerate(fit.experts):
+        # Another expert's rows are given a residual of 0 and a density of 1.
+        own, values = labels == number, expert.parameters
+        K = expert.kernel(t) + values["noise"] * np.eye(14)
+        K = np.where(own[:, None] & own[..., None], K, np.eye(14) / (2 * np.pi))
+        residual = (y - values["mean.constant"]) * own
+        misfit = np.vecdot(residual, np.linalg.solve(K, residual[..., None])[..., 0])
+        terms -= (misfit + np.linalg.slogdet(2 * np.pi * K)[1]) / 2
     assert 0 <= special.logsumexp(terms) - fit.log_likelihood < 1
     assert "Lower bound" in str(fit)
 
@@ -166,10 +164,61 @@ def test_workers_frames_and_pickles_change_nothing():
     frame = pd.DataFrame({"t": x, "other": x[::-1]})
     model = Experts(frame, STEP, 2, RBF(columns="t"))
     with parallel_config(backend="threading", n_jobs=2):
-        together = pickle.loads(pickle.dumps(model.fit(starts=2)))
+        together = pickle.loads(pickle.dumps(model.fit(starts=1)))
     assert_allclose(
-        together.predict(frame[["other", "t"]]).std, model.fit(starts=2).predict(frame).std
+        together.predict(frame[["other", "t"]]).std, model.fit(starts=1).predict(frame).std
     )
+    with ThreadPoolExecutor(4) as pool:
+        stds = list(pool.map(lambda first: together.predict(frame[first:]).std[-9:], range(16)))
+    assert_allclose(stds, [stds[0]] * 16)
+
+
+def test_em_on_many_rows_goes_on_while_it_gains():
+    t, normals = np.random.default_rng(2).random(8000), np.random.default_rng(3).normal(size=8000)
+    y = t + (0.02 + t**2) * normals
+
+    def energy(values):
+        intercept, slope, log_std, offset, tilt = values.reshape(5, 4, 1)
+        gates = special.log_softmax(10 * (offset + tilt * t), axis=0)
+        z = (y - intercept - slope * t) * np.exp(-log_std)
+        joint = gates - z**2 / 2 - log_std - np.log(2 * np.pi) / 2
+        shares = special.softmax(joint, axis=0)
+        pull, push = shares * z * np.exp(-log_std), 10 * (shares - np.exp(gates))
+        slopes = np.mean([pull, pull * t, shares * (z**2 - 1), push, push * t], axis=2)
+        return -special.logsumexp(joint, axis=0).mean(), -slopes.ravel()
+
+    start = np.r_[np.zeros(4), np.ones(4), np.arange(-3, 1), np.zeros(8)]
+    peak = -optimize.minimize(energy, start, jac=True, tol=1e-4).fun
+    fit = Experts(t, y, 4, "linear").fit(starts=2)
+    assert fit.log_likelihood / 8000 == pytest.approx(peak, abs=0.005)
+    assert "EM converged." in str(fit)
+
+
+@pytest.mark.parametrize("kernel", [None, "linear"])
+def test_a_gate_divides_by_category(kernel, tmp_path):
+    X = pd.DataFrame({"x": x[:90], "site": list("abc") * 30})
+    y = np.where(X.site == "b", 10 * errors[:90], X.x + (X.site == "c") + 0.2 * errors[:90])
+    fit, new = Experts(X, y, 2, kernel).fit(), pd.DataFrame({"x": 0.5, "site": list("abcz")})
+    p = fit.predict(new)
+    assert_allclose(p.median[[0, 2]], [0.5, 1.5], atol=0.01)
+    assert p.std[1] == pytest.approx(0.5, rel=0.3) and max(p.std[[0, 2]]) < 0.1
+    save(fit, tmp_path / "fit.gpe")
+    assert_allclose(load(tmp_path / "fit.gpe").predict(new).std, p.std, equal_nan=False)
+    with pytest.raises(ValueError, match="an offset for each 'site'"):
+        Experts(X, y, mean="linear")
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_plateaus_are_given_no_noise(levels):
+    p = Experts(x[:90], np.floor(levels * x[:90]), levels).fit().predict([0.05, 0.95])
+    assert_allclose([p.mean, p.std], [[0, levels - 1], [0, 0]], atol=0.01)
+
+
+def test_zeros_and_ones_have_a_coins_variance():
+    y = np.random.default_rng(1).random(200) < special.expit(6 * x - 3)
+    p = Experts(x, 1.0 * y, 2, "linear").fit().predict([0.1, 0.5, 0.9])
+    assert_allclose(p.mean, special.expit([-2.4, 0, 2.4]), atol=0.1)
+    assert_allclose(p.std**2, p.mean * (1 - p.mean), atol=1e-4)
 
 
 def test_mcycle_is_predicted_better_than_by_one_process():

@@ -26,6 +26,8 @@ _NEGLIGIBLE, _SHUT = 1e-2, 1e-2
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 5.0, 1.5
 # In nats: how near its peak an expert is taken while its rows are still changing hands.
 _ROUGHLY = 0.1
+# In nats a row: the gain at which EM stops.
+_FINE, _COARSE = 1e-4, 3e-3
 
 
 class Mixture(NamedTuple):
@@ -40,16 +42,20 @@ class Mixture(NamedTuple):
 
 
 class Problem(NamedTuple):
+    """`lines` says whether every expert is one, which makes a step cheap."""
+
     X: Array
     y: Array
     inputs: Inputs
     gate: str
     seed: int
+    lines: bool
 
     @property
     def tolerance(self) -> float:
-        """In nats. Precision is cheap on few rows, and on many the last steps change little."""
-        return len(self.y) * float(np.clip(1e-6 * len(self.y), 1e-4, 1e-3))
+        """In nats. It is coarser where each step factorises large matrices."""
+        rows = len(self.y)
+        return rows * (_FINE if self.lines else min(max(1e-6 * rows, _FINE), _COARSE))
 
     @property
     def numbers(self) -> Array:

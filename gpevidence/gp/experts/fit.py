@@ -88,9 +88,9 @@ class ExpertsFit(Sectioned):
                 lead = "", ""
 
     def _notes(self) -> Iterator[str]:
-        steps, asked = counted(len(self.history) - 1, "step"), self.model._asked
+        steps, asked = counted(len(self.history) - 1, "step"), self.model.experts
         yield "EM converged." if self.converged else f"EM did not converge in {steps}."
-        if asked is None:
+        if asked == "auto":
             yield "The number of experts was chosen from the data."
         elif lost := asked - len(self.experts):
             yield f"Experts removed, for having too few rows: {lost} of {asked}."

@@ -65,15 +65,14 @@ class Experts(Immutable):
         checked_solver(solver)
         self.X, self.y = self._data.given.X, self._data.given.y
         self.gate, self._options = as_choice(gate, "gate", KINDS), {"mean": mean, "solver": solver}
-        count = (
-            None if isinstance(experts, str) and experts == "auto" else as_count(experts, "experts")
-        )
+        is_auto = isinstance(experts, str) and experts == "auto"
+        self.experts: int | Literal["auto"] = "auto" if is_auto else as_count(experts, "experts")
         kernels: Sequence[Any] = kernel if isinstance(kernel, list | tuple) else [kernel]
         if isinstance(kernel, list | tuple):
-            if not kernels or count not in (None, len(kernels)):
+            if not kernels or self.experts not in ("auto", len(kernels)):
                 raise ValueError(f"kernel has {len(kernels)} entries. Give one for each expert.")
-            count = len(kernels)
-        self._asked, default = count, default_kernel(table)
+            self.experts = len(kernels)
+        default = default_kernel(table)
         self._kernels = [_checked(default if each is None else each) for each in kernels]
 
     @cached_property
@@ -94,10 +93,11 @@ class Experts(Immutable):
         rng, (X, y, *_) = np.random.default_rng(seed), self._data.rows
         starts = None if starts is None else as_count(starts, "starts")
         seed = seed if isinstance(seed, int) else int(rng.integers(2**63))
-        problem, kinds = Problem(X, y, self._inputs, self.gate, seed), len(self._kernels)
-        count = self._asked and max(min(self._asked, len(y)), kinds)
+        lines, kinds = all(kernel is None for kernel in self._kernels), len(self._kernels)
+        problem = Problem(X, y, self._inputs, self.gate, seed, lines)
+        count = None if self.experts == "auto" else max(min(self.experts, len(y)), kinds)
         with Progress("Experts", progress) as bar, np.errstate(all="ignore"):
-            best = Race(self._recipes, kinds, starts, rng, bar).winner(problem, count)
+            best = Race(problem, self._recipes, kinds, starts, rng, bar).winner(count)
             return ExpertsFit(self, problem.improved(best, _MOST_STEPS, bar))
 
     def evidence(self, *arguments: Any, **options: Any) -> NoReturn:

@@ -24,6 +24,7 @@ class Race:
 
     def __init__(
         self,
+        whole: Problem,
         recipes: Callable[[int], list[Recipe]],
         kinds: int,
         starts: int | None,
@@ -31,12 +32,12 @@ class Race:
         bar: Progress,
     ) -> None:
         self._recipes, self._kinds, self._rng, self._bar = recipes, kinds, rng, bar
-        self._lines = all(recipe.kernel is None for recipe in recipes(kinds))
-        usual, self._steps = _RACE_OF_LINES if self._lines else _RACE
-        self._starts = starts or usual
+        usual, self._steps = _RACE_OF_LINES if whole.lines else _RACE
+        self._whole, self._starts = whole, starts or usual
 
-    def winner(self, whole: Problem, count: int | None) -> Mixture:
+    def winner(self, count: int | None) -> Mixture:
         """On all the rows, with so many experts, or with as many as they call for."""
+        whole = self._whole
         rows, size = len(whole.y), max(_MOST_ROWS_RACED, _FEWEST_ROWS_EACH * (count or 1))
         part = whole
         if rows > 1.5 * size:
@@ -47,7 +48,7 @@ class Race:
             return best
         best = part.improved(best, _SETTLING_STEPS, self._bar, bold=True).state
         self._bar.describe("all rows")
-        return self._extended(best, whole, count)
+        return self._extended(best, count)
 
     def _run(self, problem: Problem, start: Mixture) -> Mixture:
         return problem.improved(start, self._steps, self._bar, bold=True).state
@@ -95,14 +96,14 @@ class Race:
             best = simpler
         return best
 
-    def _extended(self, found: Mixture, whole: Problem, count: int | None) -> Mixture:
+    def _extended(self, found: Mixture, count: int | None) -> Mixture:
         """From a subsample to all rows. Dense experts must stay small, and so share none."""
-        numbers = whole.numbers
+        whole, numbers = self._whole, self._whole.numbers
         log_gates = found.gate.log_weights(numbers)
         favourites = as_shares(log_gates.argmax(axis=0), len(log_gates))
         carried = found._replace(shares=0 * log_gates, log_gates=log_gates)
         joint = whole.joint(carried, bold=True)
-        is_whole = count in (None, len(found.experts)) or self._lines
+        is_whole = count in (None, len(found.experts)) or whole.lines
         if is_whole and all(cost_is_linear(expert, whole.X) for expert in found.experts):
             return whole.started(found.recipes, shares_from(joint), found.gate)
         loyal = joint + _LOYALTY * favourites * (np.exp(log_gates) > 0.6)

@@ -177,7 +177,7 @@ def _describe_experts(fit: ExpertsFit) -> Record:
     kernels = [kernel or "linear" for kernel in model._kernels]
     arguments = {
         "data": describe_data(model._data),
-        "experts": model._asked or "auto",
+        "experts": model.experts,
         "kernel": kernels if len(kernels) > 1 else kernels[0],
         "gate": model.gate,
     }
