@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.gp import rivals
+from gpevidence.gp import rivals, weak_columns
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.inference.descent import Descent
 from gpevidence.kernels.binding import Binding
 from gpevidence.model import Energy
 from gpevidence.solvers.approximate import sample_rows
-from gpevidence.solvers.clusters import Clusters
+from gpevidence.solvers.clusters import Clusters, cluster_rows
 from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.vecchia import Neighbours, Vecchia
 
@@ -29,8 +29,10 @@ _ROWS_SCREENED, _CLUSTER_ROWS = 8000, 200
 _SETTLED, _PROMISING = 1e-3, 0.02
 # In lengthscales. Rows that are farther apart than this hide no finer valley.
 _CLOSE = 0.25
-# A faint signal is sought with so many points and rows, from this share of the noise.
-_FAINT_POINTS, _FAINT_ROWS, _FAINT = 200, 100_000, 0.003
+# A faint signal is sought with so many points, from this share of the noise.
+_FAINT_POINTS, _FAINT = 200, 0.003
+# Weak effects are sought on so many rows, in parts of so many, and followed to within so many nats.
+_MOST_ROWS, _PART_ROWS, _ROUGHLY = 100_000, 2000, 2.0
 
 
 class Challengers:
@@ -51,7 +53,7 @@ class Challengers:
         screen = self._energy(some, Clusters(some.X, self._structure.kernel_at(best), count))
         likelihood: Any = screen.likelihood
         starts = starts + rivals.finer(likelihood, self._binding, np.random.default_rng(0), best)
-        ends = [*self._finer(best), *self._faint(best, screen, len(some.y))]
+        ends = [*self._finer(best), *self._weak(best), *self._faint(best, screen, len(some.y))]
         for start in starts:
             neighbours = Vecchia().prepare(self._rows.X, self._binding.kernel)
             ends += self._on_neighbours(neighbours, start, start, best)
@@ -83,6 +85,24 @@ class Challengers:
             start[min(self._lengthscales, key=lambda own: sizes[own].mean())] *= 2 * spacing
             yield from self._on_neighbours(self._prepared, best, start, best)
 
+    def _weak(self, best: Array) -> Iterator[Array]:
+        """With the columns restored that had faded, but on which the residuals depend."""
+        structure, rows = self._structure, self._rows
+        kernel, count = structure.kernel_at(best), len(rows.y) // _PART_ROWS + 1
+
+        def parts() -> Iterator[Any]:
+            for some in cluster_rows(rows.X, kernel, count)[:: len(rows.y) // _MOST_ROWS + 1]:
+                part = rows.take(some)
+                clusters = Clusters(part.X, kernel, len(some) // _CLUSTER_ROWS + 1)
+                yield self._energy(part, clusters).likelihood
+
+        for start in weak_columns.restored(structure, self._binding, rows.X, best, parts()):
+            noise = rows.noise(structure.noise.at(start, rows.X))
+            frozen = self._prepared.near(structure.kernel_at(start), noise)
+            some, cheaper = frozen.stand_in(int(min(frozen.affordable, _MOST_ROWS)))
+            energy = self._energy(rows if some is None else rows.take(some), cheaper)
+            yield from _followed(energy, start, _ROUGHLY, np.inf)
+
     def _faint(self, best: Array, screen: Energy, screened: int) -> Iterator[Array]:
         """If the kernel explains next to nothing, from small and smooth functions."""
         structure, layout = self._structure, self._layout
@@ -101,7 +121,7 @@ class Challengers:
 
         nothing = faded(1e-9, 1)
         if _at(screen, nothing) - _at(screen, best) < _PROMISING * screened:
-            rows = self._some(_FAINT_ROWS)
+            rows = self._some(_MOST_ROWS)
             points = Inducing(_FAINT_POINTS).prepare(rows.X, self._binding.kernel)
             start = faded(_FAINT, 0.3)
             energy = self._energy(rows, points.near(structure.kernel_at(start), rows.weights))

@@ -16,13 +16,17 @@ from gpevidence.solvers.space import Space
 
 class Clusters:
     def __init__(self, X: Array, kernel: Kernel, count: int) -> None:
-        self._clusters = _split(Space(X).coordinates(kernel, X), np.arange(len(X)), count)
+        self._clusters = cluster_rows(X, kernel, count)
         self._parts = [Dense().prepare(np.asfortranarray(X[c]), kernel) for c in self._clusters]
 
     def trial(self, kernel: Kernel, noise: Array, rough: bool = False) -> Linearisable:
         each = zip(self._clusters, self._parts, strict=True)
         factors = [part.trial(kernel, noise[rows], rough) for rows, part in each]
         return _BlockDiagonal(self._clusters, factors)
+
+
+def cluster_rows(X: Array, kernel: Kernel, count: int) -> list[Array]:
+    return _split(Space(X).coordinates(kernel, X), np.arange(len(X)), count)
 
 
 def _split(Z: Array, rows: Array, count: int) -> list[Array]:
