@@ -66,12 +66,13 @@ class Experts(Immutable):
         self.X, self.y = self._data.given.X, self._data.given.y
         self.gate, self._options = as_choice(gate, "gate", KINDS), {"mean": mean, "solver": solver}
         is_auto = isinstance(experts, str) and experts == "auto"
-        self.experts: int | Literal["auto"] = "auto" if is_auto else as_count(experts, "experts")
+        count: int | Literal["auto"] = "auto" if is_auto else as_count(experts, "experts")
         kernels: Sequence[Any] = kernel if isinstance(kernel, list | tuple) else [kernel]
         if isinstance(kernel, list | tuple):
-            if not kernels or self.experts not in ("auto", len(kernels)):
+            if not kernels or count not in ("auto", len(kernels)):
                 raise ValueError(f"kernel has {len(kernels)} entries. Give one for each expert.")
-            self.experts = len(kernels)
+            count = len(kernels)
+        self.experts = count
         default = default_kernel(table)
         self._kernels = [_checked(default if each is None else each) for each in kernels]
 
