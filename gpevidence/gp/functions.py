@@ -9,6 +9,7 @@ import numpy as np
 from gpevidence.checks import Array, NumericalError, as_numbers
 from gpevidence.gp.means import Mean
 from gpevidence.parameters import Layout, Request, Slot, numbered
+from gpevidence.parameters.differences import either_side, sizes_of
 from gpevidence.parameters.named import named_requests
 
 _STEP = 3e-7
@@ -39,6 +40,15 @@ class Function(NamedTuple):
 
     def at(self, X: Any, rows: int, values: Array) -> Array:
         return self._checked(X, rows, self.arguments(values))
+
+    def shapes(self, X: Any, rows: int, trials: Array) -> Array:
+        """As `at` for each row of values, unchecked for speed, and 0 where the function fails."""
+        function, slots = self.mean.function, self.slots.items()
+        shapes = np.zeros((len(trials), rows))
+        for shape, trial in zip(shapes, self.stated(trials), strict=True):
+            with suppress(ArithmeticError):
+                shape[:] = np.ravel(function(X, **{key: s.read(trial) for key, s in slots}))
+        return np.nan_to_num(shapes, copy=False, posinf=0, neginf=0)
 
     def _checked(self, X: Any, rows: int, arguments: dict[str, Any]) -> Array:
         try:
@@ -75,21 +85,14 @@ class Function(NamedTuple):
 
     def _difference(self, X: Any, rows: int, values: Array, entry: int) -> Array:
         """Central, or one-sided at a limit. The step shrinks until the function hardly changes."""
-        layout, value = self.layout, values[entry]
-        span = layout.span_high[entry] - layout.span_low[entry]
-        step = _STEP * (value if layout.positive[entry] else np.clip(abs(value), 0.1 * span, span))
+        steps, ends = _STEP * sizes_of(self.layout, values), np.array([values, values])
         for _ in range(3):
-            step, ends = max(step, 1e-13 * abs(value)), np.array([values, values])
-            ends[:, entry] = np.clip(
-                value + np.array([step, -step]),
-                min(layout.low[entry], value),
-                max(layout.high[entry], value),
-            )
+            ends[:, entry] = [side[entry] for side in either_side(self.layout, values, steps)]
             above, below = (self.at(X, rows, end) for end in ends)
             change = np.abs(above - below).max() / (np.abs(above).max() or np.inf)
             if change < 1e-3:
                 break
-            step *= 1e-4 / change
+            steps *= 1e-4 / change
         return (above - below) / (ends[0, entry] - ends[1, entry])
 
     def _sheared(self, values: Array, way: int) -> Array:

@@ -13,6 +13,7 @@ from gpevidence.model.energy import LogLikelihood
 from gpevidence.model.fit import Fit
 from gpevidence.model.integrand import Integrand
 from gpevidence.parameters import Layout, Value
+from gpevidence.parameters.differences import either_side, sizes_of
 from gpevidence.parameters.named import named_requests
 
 _STARTS = 8
@@ -165,26 +166,20 @@ class _Function:
     def _differences(self, values: Array) -> Array:
         """Central, or one-sided at a limit. Steps shrink until the function is nearly straight."""
         layout, free = self._layout, np.flatnonzero(self._layout.free)
-        span = layout.span_high - layout.span_low
-        sizes = np.where(
-            layout.positive, values, np.minimum(span, np.maximum(np.abs(values), 1e-3 * span))
-        )
-        least, gradient = 100 * np.spacing(np.abs(values))[free], np.zeros(len(values))
-        sizes = np.maximum(1e-5 * sizes[free], least)
+        steps, gradient = 1e-5 * sizes_of(layout, values), np.zeros(len(values))
+        own = np.eye(len(values), dtype=bool)[free]
         for _ in range(6):
-            steps = np.eye(len(values))[free] * sizes[:, None]
-            ahead = np.minimum(values + steps, np.maximum(layout.high, values))
-            behind = np.maximum(values - steps, np.minimum(layout.low, values))
+            ahead, behind = np.where(
+                own, np.array(either_side(layout, values, steps))[:, None], values
+            )
             found = self.batch(layout.shares.scaled(np.vstack([values, ahead, behind])))
             above, below = (found[1:] - found[0]).reshape(2, -1)
             gradient[free] = (above - below) / (ahead - behind).sum(axis=1)
             central = ((ahead != values) & (behind != values)).any(axis=1)
-            bent = (
-                central & ~(np.abs(above + below) < 1e-4 + 1e-12 * abs(found[0])) & (sizes > least)
-            )
+            bent = central & ~(np.abs(above + below) < 1e-4 + 1e-12 * abs(found[0]))
             if not bent.any():
                 break
-            sizes = np.where(bent, np.maximum(sizes / 100, least), sizes)
+            steps[free[bent]] /= 100
         if not np.isfinite(gradient).all():
             raise NumericalError("The likelihood is zero right beside this point.")
         return gradient

@@ -20,6 +20,8 @@ def named_requests(parameters: Any) -> list[Request]:
 
 def _request(name: str, value: Value) -> Request:
     """The prior, the bounds or else the value itself sets the scale."""
+    if value is None:
+        return Request(name, Parameter(), Guide.real(0.0, 1.0))
     value = checked_value(value, name, positive=False)
     given = value if isinstance(value, Parameter) else Parameter(value)
     if given.circular:

@@ -48,6 +48,25 @@ def test_standard_deviations_fit_as_variances_do():
     assert fit.log_likelihood == pytest.approx(same.log_likelihood, abs=1e-5)
 
 
+@pytest.mark.parametrize("step", [1e-6, 1e-2, 1, 1e4])
+@pytest.mark.parametrize(
+    "system",
+    [
+        local_level,
+        lambda noise, step: trend(noise**2, step),
+        lambda noise, step: local_level(noise, noise * step),
+        lambda noise, step: local_level(noise + 0.1, step, initial_covariance=5),
+        lambda noise, step: autoregression(0.9, step, noise),
+    ],
+)
+def test_two_noises_end_where_a_long_search_does(system, step):
+    rng = np.random.default_rng(0)
+    y = np.cumsum(step**0.5 * rng.normal(size=80)) + rng.normal(size=80)
+    y[30:34] = np.nan
+    model = StateSpace(y, system, ["noise", "step"])
+    assert model.fit().log_likelihood > model.fit({}, starts=3).log_likelihood - 1e-3
+
+
 def test_a_noise_that_is_not_there_ends_at_its_limit():
     y = np.random.default_rng(0).normal(size=101)
     fit = StateSpace(np.diff(y), local_level, ["noise", "step"]).fit()
@@ -344,6 +363,11 @@ def test_a_noisy_pendulum_is_recovered():
 def test_a_bad_system_is_named(changes, error, message):
     with pytest.raises(error, match=message):
         StateSpace(walk(), lambda: replace(trend(), **changes)).fit()
+
+
+@pytest.mark.parametrize("y", [[1.0], [1.0, 3.0], [2.0] * 5])
+def test_two_noises_on_next_to_no_data(y):
+    assert np.isfinite(StateSpace(y, local_level, ["noise", "step"]).fit().forecast().std).all()
 
 
 @pytest.mark.parametrize("y", [[], [np.nan], [1, np.inf], np.ones((2, 2, 2)), ["a"]])

@@ -69,7 +69,7 @@ def _pattern(moves: bytes, views: bytes, shocks: bytes, outputs: int, unrolled: 
     return Pattern(rows, columns, seen, restored, above, beside, outputs, unrolled)
 
 
-def _cut(array: Array, part: slice) -> Array:
+def cut(array: Array, part: slice) -> Array:
     return array if array.shape[-1] == 1 else array[..., part]
 
 
@@ -89,7 +89,8 @@ class Filtering:
         self.matrices, self.series = matrices, series
         self.pattern = pattern = pattern or pattern_of([matrices], series)
         rows, columns, _, seen, _, above, beside = pattern.arrays
-        self._arrays = (
+        self.whole = Stretch(
+            pattern,
             (matrices.transition - _identity(pattern.size))[rows, columns],
             matrices.observation[:, seen],
             matrices.observation_noise.diagonal().T + series.gaps,
@@ -119,14 +120,14 @@ class Filtering:
 
     def _sweep(self, start: Moments) -> Sweep:
         def stretch_at(part: slice) -> Stretch:
-            whole = len(self._parts) == 1
-            arrays = self._arrays if whole else (_cut(array, part) for array in self._arrays)
-            return Stretch(self.pattern, *arrays)
+            if len(self._parts) == 1:
+                return self.whole
+            return Stretch(self.pattern, *(cut(array, part) for array in self.whole[1:]))
 
         return Sweep(self._parts, stretch_at, start)
 
     @cached_property
-    def _start(self) -> Moments:
+    def start(self) -> Moments:
         """Any variance may be added to a flat prior. This much spares the filter from dividing by
         zero where there is no observation noise."""
         matrices, d, diffuse = self.matrices, self.pattern.size, self._diffuse
@@ -145,8 +146,9 @@ class Filtering:
         The mixture's first column puts the diffuse states at their estimate. The rest are a root of
         that estimate's covariance.
         """
-        q, sweep, series = len(self._diffuse), self._sweep(self._start), self.series
-        triangle, order = np.diag(np.append(self._widths**-0.5, 0)), [*range(1, q + 1), 0]
+        q, sweep, series = len(self._diffuse), self._sweep(self.start), self.series
+        triangle, order = np.zeros((q + 1, q + 1)), [*range(1, q + 1), 0]
+        triangle.reshape(-1)[: -1 : q + 2] = self._widths**-0.5
         logdet = misfit = sharpest = 0.0
         for _, _, (_, innovations, variances, *_) in sweep.forward():
             weights = variances**-0.5
@@ -163,10 +165,10 @@ class Filtering:
                 "The filter overflowed, or met an observation with no variance. Check that the "
                 "transition does not explode, and that every output has some noise in it."
             )
-        mixture = np.eye(q + 1)
+        mixture = _identity(q + 1)[..., 0].copy()
         if q:
             pivots = np.abs(triangle.diagonal()[:q])
-            if np.any(lost := pivots <= _UNDETERMINED**2 * np.abs(triangle[:, :q]).max(axis=0)):
+            if (lost := pivots <= _UNDETERMINED**2 * np.abs(triangle[:, :q]).max(axis=0)).any():
                 raise NumericalError(
                     f"y does not determine the diffuse start of state {self._diffuse[lost][0]}. "
                     "Give more rows, or an initial_covariance."
@@ -187,9 +189,14 @@ class Filtering:
         return self._first_pass[1]
 
     def _resumed(self) -> Sweep:
-        sweep = self._sweep(self._start)
+        sweep = self._sweep(self.start)
         sweep.resume(self._first_pass[3], self._first_pass[2])
         return sweep
+
+    def end(self, size: int) -> Moments:
+        """Of so many of the states, at the step after the last."""
+        means, covariance = self._resumed().checkpoints[-1]
+        return Moments(means[0, :size], (covariance + means[1:].T @ means[1:])[:size, :size])
 
     def slopes(self) -> Matrices:
         """Of the log likelihood, in each entry that the pattern has."""
@@ -206,14 +213,14 @@ class Filtering:
             ):
                 if target.shape[-1] < slope.shape[-1] and target.shape[-1] == 1:
                     slope = np.add.reduce(slope, axis=-1, keepdims=True)
-                _cut(target, part)[entries] += slope
+                cut(target, part)[entries] += slope
         r, N = smoothed.start
         slopes.initial_mean[:], slopes.initial_covariance[:] = r[0], 0.5 * (r.T @ r - N)
         return slopes
 
     def innovations(self, like: "Filtering") -> tuple[Array, Array]:
         """And their precisions, flat, from where `like` puts the diffuse states."""
-        start = Moments(like._first_pass[2][:, :1].T @ self._start.means, self._start.covariance)
+        start = Moments(like._first_pass[2][:, :1].T @ self.start.means, self.start.covariance)
         passes = [filtered for _, _, filtered in self._sweep(start).forward()]
         innovations = np.concatenate([each.innovations for each in passes], axis=None)
         return innovations, 1 / np.concatenate([each.variances for each in passes], axis=None)
@@ -228,7 +235,7 @@ class Filtering:
     def filtered(self) -> Iterator[tuple[slice, Array, Array]]:
         """The same given the data so far. A state of which they say nothing yet has a mean of NaN
         and an infinite variance."""
-        centred, estimate = self._start.copy(), self._first_pass[2][:, 0]
+        centred, estimate = self.start.copy(), self._first_pass[2][:, 0]
         centred.means[0] = estimate @ centred.means
         prior = np.column_stack([estimate[1:], np.eye(len(self._widths))]).T * self._widths**-0.5
         gram = prior @ prior.T

@@ -8,8 +8,9 @@ import numpy as np
 
 from gpevidence.checks import Array, Immutable, as_count, read_only
 from gpevidence.model import Fit, Prediction
-from gpevidence.models.statespace.filtering import Series
+from gpevidence.models.statespace.filtering import Filtering, Series
 from gpevidence.models.statespace.likelihood import filtering
+from gpevidence.models.statespace.system import Matrices
 
 if TYPE_CHECKING:
     from gpevidence.models.statespace.model import StateSpace
@@ -28,8 +29,9 @@ class States(Immutable):
 
     def __init__(self, steps: int, size: int, parts: Iterator[tuple[slice, Array, Array]]) -> None:
         mean, covariance = np.empty((steps, size)), np.empty((steps, size, size))
-        for part, means, covariances in parts:
-            mean[part], covariance[part] = means[:, :size], covariances[:, :size, :size]
+        with np.errstate(all="ignore"):
+            for part, means, covariances in parts:
+                mean[part], covariance[part] = means[:, :size], covariances[:, :size, :size]
         self.mean, self.covariance = read_only(mean), read_only(covariance)
         self.std = read_only(np.sqrt(covariance.diagonal(axis1=1, axis2=2).clip(min=0)))
 
@@ -42,44 +44,46 @@ class StateSpaceFit(Fit):
 
     model: "StateSpace"
 
-    def _states(self, series: Series, smooth: bool) -> tuple[States, tuple[Array, ...]]:
+    @cached_property
+    def _run(self) -> tuple[Matrices, Filtering]:
         with np.errstate(all="ignore"):
-            matrices = self.model._builder.linear(self._values, series)
-            run = filtering(matrices, series, for_states=True)
-            parts = run.smoothed() if smooth else run.filtered()
-            return States(series.steps, len(matrices.diffuse), parts), matrices
+            matrices = self.model._builder.linear(self._values, self.model._series)
+            return matrices, filtering(matrices, self.model._series, for_states=True)
 
     @cached_property
     def filtered(self) -> States:
         """The state at each step, given y up to and including that step."""
-        return self._states(self.model._series, smooth=False)[0]
+        return States(len(self.model.y), self.model._size, self._run[1].filtered())
 
     @cached_property
     def smoothed(self) -> States:
         """The state at each step, given all of y."""
-        return self._states(self.model._series, smooth=True)[0]
+        return States(len(self.model.y), self.model._size, self._run[1].smoothed())
 
     @cached_property
     def fitted(self) -> Prediction:
         """The outputs at each step, gaps included, given all of y."""
-        return self._outputs(self.model._series, slice(None))
+        stated = self.model._builder.stated(self._values, self.model._series)
+        return self._outputs(self.smoothed, stated, self._run[0])
 
     def forecast(self, steps: int = 1) -> Prediction:
         """The outputs at so many steps after the last row of y."""
-        y = self.model._series.given
-        future = np.full((as_count(steps, "steps"), y.shape[1]), np.nan)
-        return self._outputs(Series(np.vstack([y, future])), slice(len(y), None))
+        model, steps = self.model, as_count(steps, "steps")
+        future = Series(np.full((steps, model._series.outputs), np.nan))
+        with np.errstate(all="ignore"):
+            start = self._run[1].end(model._size)
+            stated, linear = model._builder.continued(self._values, future, len(model.y), start)
+        states = States(steps, model._size, filtering(linear, future).filtered())
+        return self._outputs(states, stated, linear)
 
-    def _outputs(self, series: Series, steps: slice) -> Prediction:
-        states, (_, Z, _, R, _, offset, *_) = self._states(series, smooth=True)
-        stated = self.model._builder.stated(self._values, series).observation_noise.diagonal()
-        Z = np.moveaxis(Z, -1, 0)
-        mean = np.vecdot(Z, states.mean[:, None]) + offset.T
-        variance = np.vecdot(Z @ states.covariance, Z) + (R.diagonal() - stated)
-        shape = (-1, *self.model.y.shape[1:])
-        each = np.broadcast_arrays(mean, variance, stated)
-        mean, variance, noise = (array[steps].reshape(shape).copy() for array in each)
-        return Prediction(mean, variance, noise)
+    def _outputs(self, states: States, stated: Matrices, linear: Matrices) -> Prediction:
+        """What the linear system has beyond the stated noise is a nonlinear function's spread."""
+        Z, noise = linear.observation.transpose(2, 0, 1), stated.observation_noise.diagonal()
+        mean = np.vecdot(Z, states.mean[:, None]) + linear.offset.T
+        spread = linear.observation_noise.diagonal() - noise
+        variance = np.vecdot(Z @ states.covariance, Z) + spread
+        each = mean, variance, noise + np.zeros(mean.shape)
+        return Prediction(*(array.reshape(-1, *self.model.y.shape[1:]) for array in each))
 
     @property
     def _hessian_is_cheap(self) -> bool:

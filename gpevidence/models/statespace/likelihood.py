@@ -8,10 +8,12 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.model import LogLikelihood
-from gpevidence.models.statespace.filtering import Filtering, Series, pattern_of
+from gpevidence.models.statespace.filtering import Filtering, Series, cut, pattern_of
 from gpevidence.models.statespace.sigma_points import linearised, takes_columns
 from gpevidence.models.statespace.system import Matrices, System, count_states
+from gpevidence.numerics.kalman import Moments
 from gpevidence.parameters import Layout
+from gpevidence.parameters.differences import either_side, sizes_of
 
 _STEP = 1e-5
 
@@ -25,7 +27,8 @@ class Builder:
         self.function, self.layout = function, layout
         self._slots = {name: layout[name] for name in names}
         self._columnwise: set[str] | None = None
-        self.size = count_states(self.system(layout.start), rows)
+        first = self.system(layout.start)
+        self.size, self.nonlinear = count_states(first, rows), bool(first.functions)
 
     def system(self, values: Array) -> System:
         values = values.copy()
@@ -47,6 +50,22 @@ class Builder:
         matrices = Matrices.of(system, self.size, series.outputs, series.steps)
         if check:
             matrices.check()
+        return self._linearised(system, matrices, series, 0)
+
+    def continued(
+        self, values: Array, series: Series, first: int, start: Moments
+    ) -> tuple[Matrices, Matrices]:
+        """`stated` and `linear` for a series that begins at a later step, from these moments."""
+        system = self.system(values)
+        stated = Matrices.of(system, self.size, series.outputs, first + series.steps)
+        later = (cut(matrix, slice(first, None)) for matrix in stated[:6])
+        stated = Matrices._make([*later, *start, np.zeros(self.size)])
+        stated.check()
+        return stated, self._linearised(system, stated, series, first)
+
+    def _linearised(
+        self, system: System, matrices: Matrices, series: Series, first: int
+    ) -> Matrices:
         if not (functions := system.functions):
             return matrices
         if matrices.diffuse.any():
@@ -57,7 +76,7 @@ class Builder:
         if self._columnwise is None:
             each = functions.items()
             self._columnwise = {k for k, f in each if takes_columns(f, k, sizes[k], matrices)}
-        return linearised(matrices, functions, self._columnwise, series)
+        return linearised(matrices, functions, self._columnwise, series, first)
 
 
 def filtering(matrices: Matrices, series: Series, for_states: bool = False) -> Filtering:
@@ -71,11 +90,11 @@ class StateSpaceLikelihood:
     """The gradient is the filter's adjoint, and differences of the user's matrices.
 
     The curvature is Fisher's information, Σ ∂v∂vᵀ/S + ½ ∂S∂Sᵀ/S², over the innovations v and their
-    variances S. `noises` marks the values that only scale a noise.
+    variances S. `powers` is 0 but for the values that only scale a noise.
     """
 
-    def __init__(self, builder: Builder, series: Series, noises: Array) -> None:
-        self._builder, self._series, self._noises = builder, series, noises
+    def __init__(self, builder: Builder, series: Series, powers: Array) -> None:
+        self._builder, self._series, self._powers = builder, series, powers
         self.solved = np.zeros(builder.layout.size, bool)
 
     def __call__(self, values: Array, rough: bool = False) -> LogLikelihood:
@@ -93,14 +112,13 @@ class StateSpaceLikelihood:
         assert information is not None
         return gradient, information
 
-    def _moved(self, values: Array, entry: int, step: float) -> tuple[float, Matrices] | None:
+    def _moved(self, values: Array, entry: int, to: Array) -> tuple[float, Matrices] | None:
         """How far the value went, and the matrices, unless a limit or the system forbids it."""
-        layout, trial = self._builder.layout, values.copy()
-        trial[entry] += step
-        if layout.positive[entry] or layout.low[entry] <= trial[entry] <= layout.high[entry]:
+        trial = values.copy()
+        trial[entry] = to[entry]
+        if step := trial[entry] - values[entry]:
             with suppress(NumericalError):
-                matrices = self._builder.linear(trial, self._series, check=False)
-                return trial[entry] - values[entry], matrices
+                return step, self._builder.linear(trial, self._series, check=False)
         return None
 
     def _neighbours(
@@ -109,14 +127,12 @@ class StateSpaceLikelihood:
         """For each free value, a step one way or both: its entry, the step, its weight in the
         derivative, and the matrices. A noise goes as a power, so one way is enough for a search."""
         layout = self._builder.layout
-        if sizes is None:
-            span = layout.span_high - layout.span_low
-            sizes = np.where(layout.positive, values, np.abs(values).clip(0.1 * span, span))
-        for entry in np.flatnonzero(layout.free & (sizes > 0)).tolist():
-            size = max(_STEP * sizes[entry], 1e-12 * abs(values[entry]))
-            sides = [self._moved(values, entry, size)]
-            if central or not (sides[0] and self._noises[entry]):
-                sides.append(self._moved(values, entry, -size))
+        sizes = sizes_of(layout, values) if sizes is None else sizes
+        ahead, behind = either_side(layout, values, _STEP * sizes)
+        for entry in (layout.free & (sizes > 0)).nonzero()[0].tolist():
+            sides = [self._moved(values, entry, ahead)]
+            if central or not (sides[0] and self._powers[entry]):
+                sides.append(self._moved(values, entry, behind))
             if not (found := [side for side in sides if side]):
                 raise NumericalError("The system fails on both sides of these values.")
             for step, matrices in found:

@@ -15,6 +15,7 @@ from gpevidence.model.table import counted
 from gpevidence.models.statespace.filtering import Series
 from gpevidence.models.statespace.fit import StateSpaceFit
 from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
+from gpevidence.models.statespace.ratio import scanned
 from gpevidence.models.statespace.scales import noise_guides, real_guides
 from gpevidence.models.statespace.system import System
 from gpevidence.parameters import Guide, Layout, Value
@@ -60,28 +61,20 @@ class StateSpace(Model[StateSpaceFit]):
             return Builder(system, layout, names, series.steps)
 
         with np.errstate(all="ignore"):
-            noises = noise_guides(builder := built({}), series)
-            self._noises = np.array(
-                [
-                    slot.name in noises
-                    for slot in builder.layout.slots
-                    for _ in np.ndindex(slot.shape)
-                ],
-                bool,
-            )
+            noises, self._powers = noise_guides(builder := built({}), series)
             builder = built(noises)
-            if (builder.layout.free & ~self._noises).any():
+            if (builder.layout.free & (self._powers == 0)).any():
                 with suppress(NumericalError):
-                    likelihood = StateSpaceLikelihood(builder, series, self._noises)
+                    likelihood = StateSpaceLikelihood(builder, series, self._powers)
                     builder = built(noises | real_guides(likelihood, builder, series))
             self._builder, self._layout = builder, builder.layout
-            self._nonlinear = bool(builder.system(self._layout.start).functions)
             start = builder.linear(self._layout.start, Series(series.given[:1]), check=False)
-        self._size, self._diffuse = builder.size, int(start.diffuse.sum())
+        self._size, self._nonlinear = builder.size, builder.nonlinear
+        self._diffuse = np.count_nonzero(start.diffuse)
         free = self._layout.free
         # A ratio of two noises has one peak, as a rule.
-        self._simple = free.sum() <= 2 and (self._noises & ~self._layout.given)[free].all()
-        self._exact = StateSpaceLikelihood(builder, series, self._noises)
+        self._simple = free.sum() <= 2 and ((self._powers > 0) & ~self._layout.given)[free].all()
+        self._exact = StateSpaceLikelihood(builder, series, self._powers)
 
     @property
     def kind(self) -> str:
@@ -98,7 +91,7 @@ class StateSpace(Model[StateSpaceFit]):
             if steps == self._series.steps:
                 return self._exact
             return StateSpaceLikelihood(
-                self._builder, Series(self._series.given[:steps]), self._noises
+                self._builder, Series(self._series.given[:steps]), self._powers
             )
 
         lengths = [self._series.steps]
@@ -109,7 +102,17 @@ class StateSpace(Model[StateSpaceFit]):
             Rung(partial(beginning, steps), 1, min(starts, 2) if rank else starts)
             for rank, steps in enumerate(lengths)
         ]
-        return Plan(rungs, 1e-5 * max(1, self._series.steps / 1000))
+        plan = Plan(rungs, 1e-5 * max(1, self._series.steps / 1000))
+        if (
+            mode == "search"
+            and self._simple
+            and self._layout.free.sum() == 2
+            and not self._nonlinear
+        ):
+            series = self._series if len(rungs) == 1 else Series(self._series.given[: lengths[0]])
+            with np.errstate(all="ignore"), suppress(NumericalError):
+                return plan._replace(starts=scanned(self._builder, series, self._powers))
+        return plan
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> StateSpaceFit:
         with np.errstate(all="ignore"):

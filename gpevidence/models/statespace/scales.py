@@ -6,6 +6,7 @@ squares, and one that only correlates two noises ranges as far as their variance
 """
 
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
@@ -20,23 +21,25 @@ _HORIZON, _FAINT = 3, 0.03
 _MEANINGS = ("there is none of this noise", "the data would take it higher")
 
 
-def noise_guides(builder: Builder, series: Series) -> dict[str, Guide]:
-    layout, guides = builder.layout, {}
+def noise_guides(builder: Builder, series: Series) -> tuple[dict[str, Guide], Array]:
+    """And for each value the power of it that a variance goes as, or 0."""
+    layout, guides, powers = builder.layout, {}, np.zeros(builder.layout.size)
     open_ended = layout.free & (layout.start == 0)
     values = np.where(open_ended, np.minimum(0.5, 0.5 * layout.high), layout.start)
-    steps = [np.diff(y[~np.isnan(y)]) for y in series.given.T]
-    roughness = np.array([np.mean(step**2) / 4 if step.any() else np.nan for step in steps])
+    steps = [y[1:] - y[:-1] for y in (y[~np.isnan(y)] for y in series.given.T)]
+    roughness = np.array([np.vecdot(step, step) / (4 * len(step)) or np.nan for step in steps])
+    whole = cache(lambda: builder.stated(values, series))
     for slot in layout.slots:
-        low, high = slot.parameter.support
-        signed = (slot.parameter.bounded or slot.parameter.prior is not None) and np.any(low < 0)
-        if slot.parameter.fixed or signed or np.any(values[slot.where] <= 0):
+        given = slot.parameter
+        signed = (given.bounded or given.prior is not None) and np.any(given.support[0] < 0)
+        if given.fixed or signed or min(values[slot.where]) <= 0:
             continue
         with suppress(NumericalError):
-            if found := _start(builder, series, slot, values, roughness):
-                start, power = found
-                low, span, high = ((start * share ** (1 / power)) for share in (1e-16, 1e-3, 1e12))
+            if found := _start(builder, series, slot, values, whole(), roughness):
+                start, powers[slot.where] = found
+                low, span, high = (start * share ** (1 / found[1]) for share in (1e-16, 1e-3, 1e12))
                 guides[slot.name] = Guide(start, (span, 3 * start), (low, high), meanings=_MEANINGS)
-    return guides
+    return guides, powers
 
 
 def real_guides(
@@ -85,7 +88,7 @@ def _shift_guides(
 
 
 def _start(
-    builder: Builder, series: Series, slot: Slot, values: Array, roughness: Array
+    builder: Builder, series: Series, slot: Slot, values: Array, whole: Matrices, roughness: Array
 ) -> tuple[Array, int] | None:
     """Where each entry alone would explain its share of y's steps, and the power of the noise."""
 
@@ -94,23 +97,23 @@ def _start(
         trial[entries] *= factor
         return builder.stated(trial, series)
 
-    quarter, half, whole = (scaled(slot.where, factor) for factor in (0.25, 0.5, 1.0))
-    fixed = ("transition", "observation", "drift", "offset", "initial_mean")
-    if any((getattr(half, name) != getattr(whole, name)).any() for name in fixed):
+    half = scaled(slot.where, 0.5)
+    if (_others(half) != _others(whole)).any():
         return None
-    first, second = _variances(half) - _variances(quarter), _variances(whole) - _variances(half)
-    powers = [p for p in (1, 2) if np.abs(second - 2**p * first).max() < 1e-6 * second.max()]
-    if not powers or second.min() < 0:
+    least, middle, most = map(_variances, (scaled(slot.where, 0.25), half, whole))
+    first, second = middle - least, most - middle
+    power = next((p for p in (1, 2) if abs(second - 2**p * first).max() < 1e-6 * second.max()), 0)
+    if not power or second.min() < 0:
         return None
-    power, start = powers[0], values[slot.where].copy()
-    nonlinear = bool(builder.system(values).functions)
+    start, nonlinear = values[slot.where].copy(), builder.nonlinear
     system = builder.linear(values, Series(series.given[:1])) if nonlinear else whole
     for index, entry in enumerate(range(slot.where.start, slot.where.stop)):
         less = scaled(entry, 0.5) if slot.shape else half
         shocks = system._replace(process_noise=whole.process_noise - less.process_noise)
         reach, Z = reach_of_shocks(shocks, len(whole.diffuse) + _HORIZON), system.observation
         effects = np.einsum("oik,ij,ojk->o", Z, reach, Z) / Z.shape[2]
-        effects += (whole.observation_noise - less.observation_noise).diagonal().mean(axis=0)
+        noise = whole.observation_noise - less.observation_noise
+        effects += np.einsum("ook->o", noise) / noise.shape[2]
         factors = roughness / effects
         if nonlinear:  # too much process noise makes its filter chaotic
             spreads = _FAINT * whole.initial_covariance.diagonal()
@@ -118,6 +121,11 @@ def _start(
         if (felt := (factors > 0) & (factors < np.inf)).any():
             start[index] *= ((1 - 0.5**power) * factors[felt].min()) ** (1 / power)
     return start.reshape(slot.shape)[()], power
+
+
+def _others(matrices: Matrices) -> Array:
+    each = matrices.transition, matrices.observation, matrices.drift, matrices.offset
+    return np.concatenate([*each, matrices.initial_mean], axis=None)
 
 
 def _variances(matrices: Matrices) -> Array:

@@ -76,9 +76,13 @@ def _regression(
 
 
 def linearised(
-    matrices: Matrices, functions: dict[str, Function], columnwise: set[str], series: Series
+    matrices: Matrices,
+    functions: dict[str, Function],
+    columnwise: set[str],
+    series: Series,
+    first: int,
 ) -> Matrices:
-    """`columnwise` names the functions that take many states at once."""
+    """`columnwise` names the functions that take many states at once. `first` numbers the steps."""
     (p, d, _), n = matrices.observation.shape, series.steps
     move, observe = (
         f and _on_columns(f, name, size, name in columnwise)
@@ -95,7 +99,7 @@ def linearised(
     m, P = matrices.initial_mean, matrices.initial_covariance
     for k in range(n):
         if observe is not None:
-            expected, Z[k], left = _regression(observe, k, m, P)
+            expected, Z[k], left = _regression(observe, first + k, m, P)
             offset[k] += expected - Z[k] @ m
             R[k] += left
         view[:, :d], joint.means[0, :d] = Z[k], m
@@ -106,7 +110,7 @@ def linearised(
         ).end
         m, P = end.means[0, :d], end.covariance[:d, :d]
         if move is not None:
-            expected, A[k], left = _regression(move, k, m, P)
+            expected, A[k], left = _regression(move, first + k, m, P)
             drift[k] += expected - A[k] @ m
             Q[k] += left
         m, P = A[k] @ m + drift[k], A[k] @ P @ A[k].T + Q[k]

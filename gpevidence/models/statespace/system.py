@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpevidence.checks import Array, NumericalError, as_numbers
+from gpevidence.checks import Array, NumericalError, as_numbers, read_only
 
 Function = Callable[[Array, int], Any]
 _ROUNDING, _FEW_STATES = 1e-10, 8
@@ -63,15 +64,15 @@ class Matrices(NamedTuple):
 
     @classmethod
     def of(cls, system: System, d: int, outputs: int, steps: int) -> "Matrices":
-        nothing = np.zeros(())
-
         def full(name: str, *shape: int) -> Array:
             value = getattr(system, name)
-            return _shaped(nothing if callable(value) else value, name, shape, steps)
+            if callable(value) or (isinstance(value, float) and value == 0):
+                return _constant(0.0, *shape, 1)
+            return _shaped(value, name, shape, steps)
 
         transition, shocks = full("transition", d, d), full("process_noise", d, d)
         start, diffuse = system.initial_covariance, _diffuse(system, d)
-        drift, mean, covariance = full("drift", d), np.zeros(d), np.zeros((d, d))
+        drift, mean, covariance = full("drift", d), _constant(0.0, d), _constant(0.0, d, d)
         if isinstance(start, str):
             first = transition[..., 0], shocks[..., 0], drift[..., 0]
             mean, covariance = _stationary(system, *first, diffuse == 0)
@@ -149,9 +150,14 @@ def count_states(system: System, rows: int) -> int:
     return int([*matrices, *flat, 1][0])
 
 
+@lru_cache(64)
+def _constant(value: float, *shape: int) -> Array:
+    return read_only(np.full(shape, value))
+
+
 def _shaped(value: Any, name: str, shape: tuple[int, ...], steps: int) -> Array:
     """`steps` is 0 for what cannot change."""
-    if isinstance(value, float | int) and max(shape) == 1:
+    if isinstance(value, (float, int)) and max(shape) == 1:
         return np.array(value, float, ndmin=len(shape) + 1)
     array = as_numbers(value, name)
     has_diagonal = len(shape) == 2 and name != "observation"
@@ -179,7 +185,7 @@ def _shaped(value: Any, name: str, shape: tuple[int, ...], steps: int) -> Array:
 
 def _diffuse(system: System, size: int) -> Array:
     if not len(system.diffuse):
-        return np.full(size, float(system.initial_covariance is None))
+        return _constant(float(system.initial_covariance is None), size)
     states = np.asarray(system.diffuse)
     if states.dtype.kind not in "iu" or states.min() < -size or states.max() >= size:
         raise ValueError(f"diffuse is {system.diffuse}. Give positions from 0 to {size - 1}.")
