@@ -3,19 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpevidence import kernels, models, warps
+from gpevidence import kernels, warps
 from gpevidence.checks import NumericalError, TooLargeError
 from gpevidence.gp import GP, GPFit, LinearMean, Mean, Noise
-from gpevidence.gp.experts import Experts, ExpertsFit
-from gpevidence.gp.search import KernelSearch, search
-from gpevidence.io.saved import load, save
 from gpevidence.kernels import check_kernel
 from gpevidence.model import Comparison, Evidence, Fit, Model, Prediction, Profile, compare
 from gpevidence.parameters import Parameter
 from gpevidence.solvers import Inducing, Vecchia
-from gpevidence.traces import TraceComparison, compare_traces
 
 if TYPE_CHECKING:
+    from gpevidence import models
     from gpevidence import plot as plot
     from gpevidence.estimators import (
         ExpertsRegressor,
@@ -23,6 +20,10 @@ if TYPE_CHECKING:
         RVMRegressor,
         SparseBayesRegressor,
     )
+    from gpevidence.gp.experts import Experts, ExpertsFit
+    from gpevidence.gp.search import KernelSearch, search
+    from gpevidence.io.saved import load, save
+    from gpevidence.traces import TraceComparison, compare_traces
 
 __all__ = [
     "GP",
@@ -60,13 +61,24 @@ __all__ = [
     "warps",
 ]
 
+# These load on first use, so that a plain fit waits for none of them.
+_HOMES = {
+    "estimators": ("ExpertsRegressor", "GPRegressor", "RVMRegressor", "SparseBayesRegressor"),
+    "gp.experts": ("Experts", "ExpertsFit"),
+    "gp.search": ("KernelSearch", "search"),
+    "io.saved": ("load", "save"),
+    "traces": ("TraceComparison", "compare_traces"),
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":  # it loads matplotlib
-        return import_module("gpevidence.plot")
-    # scikit-learn takes longer to import than all the rest.
-    if name in __all__:
-        from gpevidence import estimators
-
-        return getattr(estimators, name)
+    if name in ("models", "plot"):
+        return import_module(f"gpevidence.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gpevidence.{home}"), name)
     raise AttributeError(f"module 'gpevidence' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plot"]

@@ -50,13 +50,13 @@ def draw_inputs(rng):
     array = np.column_stack(list(columns.values()))
     if (make := pick(rng, None, pd.DataFrame, pl.DataFrame)) is None:
         X = pick(rng, array, array.tolist(), array.astype(np.float32))
-        return X[:ROWS], X[ROWS:], signal, False
+        return X[:ROWS], X[ROWS:], signal
     if rng.random() < 0.4:
         columns["t"] = np.datetime64("2020-03-01", "ms") + (864e5 * columns["t"]).astype(int)
-    if categories := rng.random() < 0.4:
+    if rng.random() < 0.4:
         columns["site"] = np.resize(["north", "south"], n)
     X = make(columns)
-    return X[:ROWS], X[ROWS:], signal, categories
+    return X[:ROWS], X[ROWS:], signal
 
 
 def draw_kernel(rng, markov):
@@ -91,11 +91,13 @@ class Combination(NamedTuple):
 
 def draw(seed):
     rng = np.random.default_rng(seed)
-    X, new, signal, categories = draw_inputs(rng)
+    X, new, signal = draw_inputs(rng)
     y = 1 / (1 + np.exp(-signal))
     solver = pick(rng, "auto", "dense", "statespace", "statespace", Vecchia(40), Inducing(40))
     markov = rng.random() < (0.9 if solver == "statespace" else 0.15)
     kernel = draw_kernel(rng, markov)
+    if solver == "statespace" and not markov and kernel:
+        kernel += k.RBF()  # or it may be Markov by chance
     own, prior = Mean(bend, size=0.1), Parameter(0.4, prior=stats.norm(0.5, 1))
     linear = pick(rng, "linear", LinearMean(2))
     mean = pick(rng, "zero", "constant", "constant", linear, linear, 0.5, prior, own, own + linear)

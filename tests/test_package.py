@@ -27,7 +27,9 @@ def test_fitting_loads_no_heavy_library():
         "from gpevidence import GP; import sys; GP([1, 2, 4], [1, 3, 2]).fit(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
-    assert not {"sklearn", "matplotlib", "numba", "scipy.stats"} & set(loaded)
+    assert not {"sklearn", "matplotlib", "numba", "scipy.special", "gpevidence.models"} & set(
+        loaded
+    )
 
 
 def test_the_demo_beats_the_mean(capsys):

@@ -34,9 +34,9 @@ class Case:
 def process(*arguments, **environment):
     """A job that starts a new Python, so that imports and compilation are timed too."""
     command = [sys.executable, *map(str, arguments)]
-    return lambda: subprocess.run(
-        command, check=True, capture_output=True, env=os.environ | environment
-    )
+    # An installed package has its bytecode, so a checkout may keep its own.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
+    return lambda: subprocess.run(command, check=True, capture_output=True, env=environment)
 
 
 def cpu_seconds():

@@ -168,9 +168,11 @@ class GPFit(Fit):
                 noise = noise / given if np.any(noise) else noise
         bars = None if y_error is None else as_row_values(y_error, "y_error", len(X))
         with np.errstate(all="ignore"):
-            joint = self._predictor.covariance(X) if covariance else None
-            basis, (means, variance) = self._trend.basis(X), self._predictor.moments(X)
-            errors = self._mean_errors(basis, means)
+            if (joint := self._predictor.covariance(X) if covariance else None) is None:
+                means, variance = self._predictor.moments(X)
+            else:
+                means, variance = self._predictor.means(X), joint.diagonal().copy()
+            errors = self._mean_errors(basis := self._trend.basis(X), means)
             if joint is not None:
                 joint += matmul(errors, errors.T)
             variance += np.vecdot(errors, errors)

@@ -4,32 +4,31 @@ With P = K⁻¹, less what estimating the mean takes from it, the rows g that ar
 residuals P_gg⁻¹ (K⁻¹r)_g and the covariance P_gg⁻¹.
 """
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpevidence.checks import Array, require_memory
+from gpevidence.checks import Array
 from gpevidence.gp.observations import Observations
 from gpevidence.model import Distribution, Prediction
 from gpevidence.numerics.linalg import matmul
-from gpevidence.solvers.base import Factor, rows_of_groups
+from gpevidence.solvers.base import rows_of_groups
 
 if TYPE_CHECKING:
     from gpevidence.gp.fit import GPFit
-
-_MOST_SOLVED, _MOST_COLUMNS = 4_000_000, 256
 
 
 def leave_out(fit: "GPFit", groups: Any) -> Distribution:
     solution, data = fit._solution, fit.model._data
     codes = None if groups is None else _group_codes(groups, data)
     with np.errstate(all="ignore"):
-        if own := solution.factor.left_out(fit._targets, codes):
-            residual, total = _with_the_mean_again(fit, codes, *own)
-        else:
-            residual, total = _rows_left_out(fit) if codes is None else _groups_left_out(fit, codes)
+        if codes is None:
+            own = solution.factor.rows_left_out(fit._targets)
+            residual, total = _with_the_mean_again(fit, *own)
             total += solution.factor.missed()
+        else:
+            own = solution.factor.groups_left_out(fit._targets, codes)
+            residual, total = _with_the_mean_again(fit, *own, codes)
     if np.any(alone := total == np.inf):
         row = f"row {np.flatnonzero(data.place == np.argmax(alone))[0]}" + "'s group" * (
             codes is not None
@@ -62,14 +61,8 @@ def _group_codes(groups: Any, data: Observations) -> Array:
     return codes
 
 
-def _rows_left_out(fit: "GPFit") -> tuple[Array, Array]:
-    """Each row's residual, and its variance: infinite if the others say nothing of it."""
-    variances = 1 / fit._solution.factor.inverse_diagonal()
-    return _with_the_mean_again(fit, None, fit._solved * variances[:, None], variances)
-
-
 def _with_the_mean_again(
-    fit: "GPFit", codes: Array | None, errors: Array, variances: Array
+    fit: "GPFit", errors: Array, variances: Array, codes: Array | None = None
 ) -> tuple[Array, Array]:
     """From the errors in predicting the residual and the mean's basis, were the mean known.
 
@@ -87,34 +80,3 @@ def _with_the_mean_again(
         residual[rows] += turned @ (residual[rows] @ M[rows] @ axes / kept)
         variances[rows] += turned**2 @ (1 / kept) if np.all(kept > 1e-12) else np.inf
     return residual, variances
-
-
-def _groups_left_out(fit: "GPFit", codes: Array) -> tuple[Array, Array]:
-    alpha, mean_part = fit._solved[:, 0], matmul(fit._solved[:, 1:], fit._mean_root)
-    residual, variance = np.zeros(len(alpha)), np.full(len(alpha), np.inf)
-    for rows, block in _blocks_of_inverse(fit._solution.factor, codes):
-        scale = block.diagonal() ** -0.5
-        own = (block - matmul(mean_part[rows], mean_part[rows].T)) * scale * scale[:, None]
-        sizes, axes = np.linalg.eigh(own)
-        if sizes[0] > 1e-13 * sizes[-1]:
-            root = scale[:, None] * axes / np.sqrt(sizes)
-            residual[rows], variance[rows] = root @ (alpha[rows] @ root), np.vecdot(root, root)
-    return residual, variance
-
-
-def _blocks_of_inverse(factor: Factor, codes: Array) -> Iterator[tuple[Array, Array]]:
-    n, order = len(codes), codes.argsort(kind="stable")
-    width = int(np.clip(_MOST_SOLVED // n, 1, _MOST_COLUMNS))
-
-    def columns() -> Iterator[Array]:
-        for first in range(0, n, width):
-            some = order[first : first + width]
-            units = np.zeros((n, len(some)), order="F")
-            units[some, np.arange(len(some))] = 1
-            yield from factor.solve(units).T
-
-    each = columns()
-    for rows in rows_of_groups(codes):
-        require_memory(len(rows), 6, "Leaving out a group")
-        block = factor.inverse_block(rows)
-        yield rows, np.array([next(each)[rows] for _ in rows]) if block is None else block

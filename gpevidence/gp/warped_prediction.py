@@ -8,7 +8,7 @@ from gpevidence.checks import Array
 from gpevidence.model.prediction import Distribution, Prediction
 from gpevidence.warps.chain import Transform
 
-_NODES, _ROWS_AT_ONCE = 80, 1000
+_NODES, _ROWS_AT_ONCE = 80, 200
 
 
 @cache

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import expit
+import scipy  # its `special` loads on first use
 
 from gpevidence.checks import Array
 from gpevidence.inference.estimate import Estimate, Sample, effective_length, error_of_mean
@@ -37,7 +37,7 @@ def bridge(target: Target, sample: Sample, peaks: Mixture, rng: np.random.Genera
     # With equal numbers of each, Z makes them as often mistaken for one another.
     value = float(np.median(own))
     for _ in range(200):
-        mistaken = expit(value - own), expit(other - value)
+        mistaken = scipy.special.expit(value - own), scipy.special.expit(other - value)
         change = np.log(max(mistaken[1].mean(), 1e-300) / mistaken[0].mean())
         value += change
         if abs(change) < 1e-9:
@@ -97,7 +97,7 @@ def _solve(ordered: Array, weights: Array, delta: float, start: float) -> Array:
     for _ in range(100):
         # Each term is this share of 1/δ.
         now = value[moving]
-        shares = expit(now[:, None] - ordered + np.log(delta / (1 - delta)))
+        shares = scipy.special.expit(now[:, None] - ordered + np.log(delta / (1 - delta)))
         weighted = weights[moving] * shares
         mean = np.maximum(weighted.sum(axis=1), 1e-300)
         high[moving[mean > delta]], low[moving[mean <= delta]] = (

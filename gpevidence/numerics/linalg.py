@@ -5,7 +5,6 @@ alternating between the two slows both.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,12 @@ from gpevidence.numerics.threads import threads_for
 _UNTHREADED = 200_000
 _UNTHREADED_DOT = 10_000
 # OpenBLAS's threaded syrk, which its potrf, lauum and pstrf call, overruns a buffer and kills the
-# process from about 15,000 rows.
-_MOST_ROWS_SAFE, _PANEL = 12_000, 1024
+# process from about 15,000 rows. Well before that, one call keeps Ctrl-C waiting for seconds.
+_MOST_ROWS_AT_ONCE, _MOST_ROWS_SAFE, _PANEL = 7000, 12_000, 768
+
+# Until glibc has freed one large block, it returns the memory of every tile's temporaries to the
+# system and faults it in again, which can double a kernel's time. See mallopt(3).
+np.empty(2**21)
 
 
 def routine(library: Any, name: str, dtype: Any) -> Any:
@@ -60,13 +63,9 @@ def solve_positive(A: Array, B: Array) -> Array:
     return solution
 
 
-def _safe_threads(rows: int) -> AbstractContextManager[None]:
-    return threads_for(1 if rows > _MOST_ROWS_SAFE else 0)
-
-
 def cholesky(K: Array) -> Array:
     """Overwrite the lower triangle of a column-major matrix with its factor."""
-    if len(K) <= _MOST_ROWS_SAFE:
+    if len(K) <= _MOST_ROWS_AT_ONCE:
         L, failed = routine(lapack, "potrf", K.dtype)(K, lower=1, clean=0, overwrite_a=1)
         if failed:
             raise NumericalError("The covariance matrix is not positive definite.")
@@ -85,12 +84,22 @@ def cholesky(K: Array) -> Array:
 def invert_factorised(L: Array) -> Array:
     """The lower triangle of (LLᵀ)⁻¹, overwriting L."""
     half = invert_lower(L)
-    with _safe_threads(len(L)):
+    if len(L) <= _MOST_ROWS_AT_ONCE:
         return routine(lapack, "lauum", L.dtype)(half, lower=1, overwrite_c=1)[0]
+    for own in slices(0, len(L), _PANEL):
+        half[own, : own.stop] = half[own.start :, own].T @ half[own.start :, : own.stop]
+    return half
 
 
 def invert_lower(L: Array) -> Array:
     """L⁻¹, overwriting L. At middling sizes halving it into products beats LAPACK's own."""
+    if len(L) > _MOST_ROWS_AT_ONCE:
+        for own in slices(0, len(L), _PANEL):
+            L[own, own] = corner = np.tril(invert_lower(L[own, own].copy("F")))
+            left = -corner @ L[own, : own.start]
+            for some in slices(0, own.start, _PANEL):
+                L[own, some] = left[:, some.start :] @ L[some.start : own.start, some]
+        return L
     if not 80 < len(L) <= 1200:
         return routine(lapack, "trtri", L.dtype)(L, lower=1, overwrite_c=1)[0]
     half, trmm = len(L) // 2, routine(blas, "trmm", L.dtype)
@@ -108,6 +117,6 @@ def root_of_inverse(precision: Array) -> Array:
 
 def square_root(covariance: Array) -> Array:
     """R with RRᵀ = covariance, of as many columns as its numerical rank. No jitter is needed."""
-    with _safe_threads(len(covariance)):
+    with threads_for(1 if len(covariance) > _MOST_ROWS_SAFE else 0):
         L, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
     return np.tril(L[:, :rank])[np.argsort(pivots)]

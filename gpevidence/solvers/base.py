@@ -8,9 +8,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpevidence.checks import Array, NumericalError
+from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Kernel
-from gpevidence.numerics.linalg import matmul, square_root
+from gpevidence.numerics.linalg import invert_lower, matmul, square_root
 
 EPSILON = float(np.finfo(np.float64).eps)
 JITTERS = (0.0, *(10.0**power for power in range(-15, -3)))
@@ -40,6 +40,22 @@ def part_slices(rows: int, fewest: int) -> list[slice]:
 def rows_of_groups(codes: Array) -> list[Array]:
     order = codes.argsort(kind="stable")
     return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+
+
+def left_out_by_blocks(
+    solved: Array, groups: Array, factor_of: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """As `Factor.groups_left_out`, from K⁻¹B and the lower Cholesky factor of each block P of K⁻¹.
+
+    The errors are P⁻¹K⁻¹B, with the covariance P⁻¹.
+    """
+    errors, variances = np.empty(solved.shape), np.empty(len(solved))
+    for rows in rows_of_groups(groups):
+        require_memory(len(rows), 6, "Leaving out a group")
+        root = invert_lower(np.asfortranarray(np.tril(factor_of(rows))))
+        errors[rows] = matmul(root.T, matmul(root, solved[rows]))
+        variances[rows] = np.vecdot(root.T, root.T)
+    return errors, variances
 
 
 class Gradient(NamedTuple):
@@ -189,14 +205,14 @@ class Factor(Linearisable):
         """How good an approximation it is, as measured."""
         yield from ()
 
-    def inverse_block(self, rows: Array) -> Array | None:
-        """Of K⁻¹, if that can be had cheaper than by solving for its columns."""
-        return None
+    def rows_left_out(self, B: Array) -> tuple[Array, Array]:
+        """The error and its variance when each row of B is predicted from the others."""
+        variances = 1 / self.inverse_diagonal()
+        return self.solve(B) * variances[:, None], variances
 
-    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array] | None:
-        """The error and its variance when each row of B is predicted from outside its group, which
-        is a code from 0, or else the row alone. None if they should be found from K⁻¹."""
-        return None
+    @abstractmethod
+    def groups_left_out(self, B: Array, groups: Array) -> tuple[Array, Array]:
+        """The same from outside its group, which is a code from 0, with what K has `missed`."""
 
     def missed(self) -> Array | float:
         """Each row's variance that K leaves out, and that a prediction there would include."""

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, qr
 
 from gpevidence.checks import Array, NumericalError, require_memory
 from gpevidence.kernels import Block, Kernel, Pairs
@@ -32,10 +32,12 @@ from gpevidence.solvers.base import (
     Prepared,
     Solver,
     Whole,
+    left_out_by_blocks,
     with_least_jitter,
 )
 
 _TILE_ROWS, _TILE_COLUMNS = 128, 512
+_TILE = _TILE_ROWS * _TILE_COLUMNS
 # Up to this size of K the tiles' intermediates are kept for the gradient, not computed again.
 _MOST_BYTES_KEPT = 17e6
 # Triangular products need this many queries at once to run at full speed.
@@ -102,8 +104,8 @@ class _Cholesky(Whole, Factor):
         self._blocks: dict[tuple[int, int], Block] = {}
         self._inverse: Array | None = None
         self._extends = known is not None
-        if known is not None:
-            self.__dict__["L"], self._diagonal = known
+        self._L: Array | None
+        self._L, self._diagonal = known or self._factorised()
         pivots = np.square(self.L.diagonal(), dtype=np.float64)
         # A pivot is what is left of a diagonal entry, and carries that entry's rounding error.
         errors = (_EPSILON_32 if self.rough else EPSILON) * self._diagonal / pivots
@@ -114,9 +116,14 @@ class _Cholesky(Whole, Factor):
         if self.rough and not (self.rounding < _MOST_ROUNDING and 1e-20 < pivots.min() < 1e20):
             raise NumericalError("The covariance matrix needs double precision.")
 
-    @cached_property
+    @property
     def L(self) -> Array:
         """The factor. `pullback` overwrites it, after which it is computed again on demand."""
+        if self._L is None:
+            self._L = self._factorised()[0]
+        return self._L
+
+    def _factorised(self) -> tuple[Array, Array]:
         n = len(self._noise)
         K: Array = np.empty((n, n), self._dtype)
         with threads_for(_TILE_ROWS):
@@ -129,8 +136,8 @@ class _Cholesky(Whole, Factor):
         if self.jitter:
             diagonal += self.jitter * (diagonal if diagonal.all() else diagonal.mean())
         diagonal += self._noise
-        self._diagonal = diagonal.copy()
-        return cholesky(K.T)
+        diagonal = diagonal.copy()
+        return cholesky(K.T), diagonal
 
     def solve(self, B: Array) -> Array:
         if self._inverse is not None:
@@ -151,17 +158,28 @@ class _Cholesky(Whole, Factor):
             white = blas.dtrsm(1.0, self.L, B, lower=1)
         return matmul(white.T, white)
 
-    def inverse_diagonal(self) -> Array:
+    def _root_of_inverse(self) -> Array:
+        """L⁻ᵀ, whose rows' inner products are K⁻¹."""
         require_memory(len(self.L), 2.1, "Leave-one-out")
-        inverse = invert_lower(self.L.copy("F")).T
-        return np.array([row[i:] @ row[i:] for i, row in enumerate(inverse)])
+        root = invert_lower(self.L.copy("F")).T
+        for rows in slices(0, len(root), _TILE_ROWS):
+            root[rows, : rows.stop] = np.triu(root[rows, : rows.stop], rows.start)
+        return root
+
+    def inverse_diagonal(self) -> Array:
+        root = self._root_of_inverse()
+        return np.vecdot(root, root)
+
+    def groups_left_out(self, B: Array, groups: Array) -> tuple[Array, Array]:
+        root = self._root_of_inverse()
+        # A QR keeps the digits that forming the block would lose on noise-free data.
+        return left_out_by_blocks(self.solve(B), groups, lambda g: qr(root[g].T, mode="raw")[1].T)
 
     def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
         """Contract W = ½(ααᵀ − K⁻¹), with α = K⁻¹R, against each partial of each tile."""
         alpha = self.solve(matmul(B, mixture))
         if self._inverse is None:
-            self._inverse = invert_factorised(self.L)
-            del self.__dict__["L"]
+            self._inverse, self._L = invert_factorised(self.L), None
         inverse = self._inverse.T
         along: Array = alpha.astype(self._dtype)
         first = np.ascontiguousarray(along[:, 0])
@@ -231,14 +249,18 @@ class _DensePredictor(Predictor):
     def _inverse(self) -> Array:
         return invert_lower(self._L.copy("F"))
 
+    def _tiles(self, X: Array) -> Iterator[tuple[slice, slice, Array]]:
+        X, n = np.asfortranarray(X), len(self._X)
+        for rows in slices(0, len(X), max(_TILE_ROWS, _TILE // n)):
+            for columns in slices(0, n, max(_TILE_COLUMNS, _TILE // len(X))):
+                yield rows, columns, self._kernel.block(Pairs(X[rows], self._X[columns])).value
+
     def _cross(self, X: Array) -> Array:
-        n, tile = len(self._X), _TILE_ROWS * _TILE_COLUMNS
-        if len(X) * n <= tile:
+        if len(X) * len(self._X) <= _TILE:
             return self._kernel.block(Pairs(X, self._X)).value
-        cross, X = np.empty((len(X), n)), np.asfortranarray(X)
-        for rows in slices(0, len(X), max(_TILE_ROWS, tile // n)):
-            for columns in slices(0, n, _TILE_COLUMNS):
-                cross[rows, columns] = self._kernel.block(Pairs(X[rows], self._X[columns])).value
+        cross = np.empty((len(X), len(self._X)))
+        for rows, columns, tile in self._tiles(X):
+            cross[rows, columns] = tile
         return cross
 
     def _whiten(self, cross: Array) -> Array:
@@ -250,9 +272,9 @@ class _DensePredictor(Predictor):
         return apply(1.0, triangle, cross.T, lower=1, overwrite_b=1).T
 
     def means(self, X: Array) -> Array:
-        means = np.empty((len(X), self._solved.shape[1]))
-        for rows in slices(0, len(X), self._batch):
-            means[rows] = matmul(self._cross(X[rows]), self._solved)
+        means = np.zeros((len(X), self._solved.shape[1]))
+        for rows, columns, tile in self._tiles(X):
+            means[rows] += tile @ self._solved[columns]
         return means
 
     def moments(self, X: Array) -> tuple[Array, Array]:
@@ -266,10 +288,11 @@ class _DensePredictor(Predictor):
 
     def covariance(self, X: Array) -> Array:
         require_memory(len(X), 4 + len(self._X) / len(X), "A full covariance")
-        white = self._whiten(self._cross(X))
-        covariance = matmul(white, white.T)
+        white, covariance = self._whiten(self._cross(X)), np.empty((len(X), len(X)))
         for rows in slices(0, len(X), _TILE_ROWS):
             rest = slice(rows.start, None)
             prior = self._kernel.block(Pairs(X[rows], X[rest], same=True)).value
-            covariance[rows, rest] = prior - covariance[rows, rest]
-        return np.triu(covariance) + np.triu(covariance, 1).T
+            covariance[rows, rest] = strip = prior - matmul(white[rows], white[rest].T)
+            covariance[rest, rows] = strip.T
+            covariance[rows, rows] = 0.5 * (covariance[rows, rows] + strip[:, : len(strip)])
+        return covariance

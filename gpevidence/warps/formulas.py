@@ -250,15 +250,14 @@ class Tanh(Warp):
         return Image(u + np.sum(a * tanh, axis=0), np.log(slope), partials)
 
     def inverse(self, g: Array) -> Array:
-        from scipy.optimize.elementwise import find_root
-
-        reach = self.height.sum() + 1 + 1e-9 * np.abs(g)
-        return find_root(
-            lambda u, g: self.image(u).value - g,
-            (g - reach, g + reach),
-            args=(g,),
-            tolerances={"xatol": 1e-14},
-        ).x
+        # Between these knots the slope changes by a tenth at most, and beyond them not at all,
+        # so two of Newton's steps take an interpolated start to rounding error.
+        knots = np.unique(self.centre + np.linspace(-20, 20, 801)[:, None] / self.steepness)
+        u = np.interp(g, self.image(knots).value, knots)
+        for _ in range(2):
+            image = self.image(u)
+            u = u - (image.value - g) * np.exp(-image.log_slope)
+        return u
 
     def guides(self) -> dict[str, Guide]:
         ones, centres = np.ones(self.terms), np.linspace(-1.5, 1.5, self.terms + 2)[1:-1]

@@ -117,3 +117,15 @@ def test_a_pickled_fit_predicts_and_prints_the_same():
     copy = pickle.loads(pickle.dumps(fit))
     assert_array_equal(copy.predict(NEW).std, fit.predict(NEW).std)
     assert str(copy) == str(fit)
+
+
+def test_groups_are_left_out_of_noise_free_data():
+    t, groups = np.linspace(0, 6, 60), np.arange(60) // 6
+    kernel, options = k.RBF(1.0, 1.0), {"noise": 0, "y_error": 1e-6, "mean": "zero"}
+    left_out = GP(t, np.sin(t), kernel, **options).condition().loo(groups=groups)
+    for group in range(10):
+        own = groups == group
+        rest = GP(t[~own], np.sin(t[~own]), kernel, **options).condition()
+        expected = rest.predict(t[own], y_error=1e-6)
+        assert_allclose(left_out.std[own], expected.std, rtol=0.01)
+        assert (abs(left_out.mean[own] - expected.mean) < 0.01 * expected.std).all()

@@ -7,7 +7,7 @@ from gpevidence.numerics import linalg
 
 @pytest.mark.parametrize("rows", [64, 75])
 def test_a_large_matrix_is_factorised_by_panels(rows, monkeypatch):
-    monkeypatch.setattr(linalg, "_MOST_ROWS_SAFE", 20)
+    monkeypatch.setattr(linalg, "_MOST_ROWS_AT_ONCE", 20)
     monkeypatch.setattr(linalg, "_PANEL", 16)
     K = np.cov(np.random.default_rng(0).normal(size=(rows, 200)))
     L = linalg.cholesky(np.asfortranarray(np.where(np.tri(rows), K, np.nan)))

@@ -22,6 +22,7 @@ from gpevidence.solvers.base import (
     Lazy,
     Moves,
     Predictor,
+    left_out_by_blocks,
     part_slices,
     rows_of_groups,
 )
@@ -126,16 +127,17 @@ class _Bound(Lazy[_Sums]):
             list(self._layout.shards.map(partial(passes.missed, self._basis), self._noise))
         )
 
-    def inverse_block(self, rows: Array) -> Array:
+    def _factor_of_block(self, rows: Array) -> Array:
         tile = Tile(self._basis, self._layout.X[rows], self._noise[rows])
         white = self._white(tile.A.T * tile.precision)
-        return np.diag(tile.precision) - matmul(white.T, white)
+        return cholesky((np.diag(tile.precision) - matmul(white.T, white)).T)
 
-    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array] | None:
+    def groups_left_out(self, B: Array, groups: Array) -> tuple[Array, Array]:
         """Large groups are taken out of the sums, which costs less than their blocks of K⁻¹."""
         basis, sums = self._basis, self._settled
-        if groups is None or np.sum(np.bincount(groups) ** 3.0 - len(basis.Z) ** 3 / 8) < 0:
-            return None
+        if np.sum(np.bincount(groups) ** 3.0 - len(basis.Z) ** 3 / 8) < 0:
+            errors, variances = left_out_by_blocks(self.solve(B), groups, self._factor_of_block)
+            return errors, variances + self.missed()
         errors, variances, products = B.copy(), self._noise.copy(), self._summed(B)[0]
         for rows in rows_of_groups(groups):
             part = Part(rows, self._layout.X[rows])
@@ -192,11 +194,8 @@ class _Bound(Lazy[_Sums]):
         in_kernel += basis.pullback(own, matmul(P.T, weighted)) - 2 * tile.block.pullback(weighted)
         in_noise = [-(missed * tile.precision) @ slope[rows] for _, slope in moves.noise]
         slopes[: len(in_kernel) + len(in_noise)] = np.r_[in_kernel, in_noise]
-        rates = (
-            slopes
-            @ to_directions
-            / (np.abs(missed).sum() + 1e-12 * (tile.variance @ tile.precision))
-        )
+        size = np.abs(missed).sum() + 1e-12 * (tile.variance @ tile.precision)
+        rates = slopes @ to_directions / (size or 1)  # white noise alone leaves nothing to miss
         return self.penalty * np.outer(rates, rates)
 
     def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:

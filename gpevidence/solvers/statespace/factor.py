@@ -81,8 +81,8 @@ class KalmanFactor(Whole, Lazy[_Settled]):
         backward = [smoothed.precisions[0] for _, _, _, smoothed in passes]
         return chain.timeline.unsort(np.concatenate(backward[::-1]))
 
-    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array] | None:
-        return None if groups is None else left_out(self._settled.chain, B, groups)
+    def groups_left_out(self, B: Array, groups: Array) -> tuple[Array, Array]:
+        return left_out(self._settled.chain, B, groups)
 
     def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
         chain = self._settled.chain
