@@ -8,6 +8,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.parameters.layout import Slot
+from gpevidence.parameters.normal import Normal
 from gpevidence.parameters.priors import describe_prior, support
 from gpevidence.parameters.shares import Dirichlet
 
@@ -61,12 +62,7 @@ class Prior(NamedTuple):
     @classmethod
     def default(cls, name: str, centre: Any, width: Any, positive: bool, *more: Any) -> "Prior":
         """A normal distribution, of the log if `positive`, with this median and deviation."""
-        from scipy import stats
-
-        usual, wider = (
-            stats.lognorm(w, scale=centre) if positive else stats.norm(centre, w)
-            for w in (width, 2 * width)
-        )
+        usual, wider = (Normal(centre, w, positive) for w in (width, 2 * width))
         return cls(name, usual, *more)._replace(wider=wider)
 
     def __str__(self) -> str:
