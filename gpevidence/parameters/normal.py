@@ -17,7 +17,8 @@ class Normal:
         self._centre = np.log(median) if positive else median
         self._width, self._positive = width, positive
         self.dist = SimpleNamespace(name="lognorm" if positive else "norm")
-        self.args, self.kwds = ((width,), {"scale": median}) if positive else ((median, width), {})
+        self.args: tuple[Any, ...] = (width,) if positive else (median, width)
+        self.kwds = {"scale": median} if positive else {}
 
     def _score(self, value: Array) -> Array:
         with np.errstate(divide="ignore"):
