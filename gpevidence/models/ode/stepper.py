@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from gpevidence.checks import Array
 from gpevidence.models.ode.status import BLOWN_UP, FLOOR, RAISED, SOLVED, STALLED, STIFF
-from gpevidence.numerics.compiled import compiled
+from gpevidence.numerics.compiled import check_signals, compiled
 
 _NODES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 _WEIGHTS = np.array(
@@ -39,6 +39,9 @@ _STIFF_STEP, _STIFF_STREAK = 0.8, 20
 _WORTH_SCIPY = 10_000
 # A jump in the right-hand side is crossed by a few steps at the resolution of the time.
 _MOST_FORCED = 8
+# The seven stages, five sets of states, and a count of the steps since Ctrl-C was looked for.
+WORK_ROWS = 13
+_CALLS_UNCHECKED = 2**16
 
 
 def _call(context: Any, address: Any, t: Any, y: Any, values: Any, out: Any) -> Any:
@@ -56,29 +59,39 @@ def _call(context: Any, address: Any, t: Any, y: Any, values: Any, out: Any) -> 
 
 call: Any = intrinsic(_call)
 # Sums keep their order, or a short step would be lost in the time that it is added to.
-_compiled = compiled(fastmath={"contract"})
+_compiled = compiled(fastmath={"contract"}, allocates=False)
 
 
-@_compiled
 def derivatives(address: int, values: Array, t: float, y: Array) -> Array:
     """Of all the copies, for SciPy."""
-    size, out, own = len(y) // len(values), np.empty(len(y)), y.copy()
-    for copy in range(len(values)):
-        at, row = 8 * copy * size, values[copy].ctypes.data
-        if call(address, t, own.ctypes.data + at, row, out.ctypes.data + at):
-            raise RuntimeError("The compiled right-hand side raised an error.")
+    if _derive(address, values, t, y.copy(), out := np.empty(len(y))):
+        raise RuntimeError("The compiled right-hand side raised an error.")
+    return out
+
+
+def sweep(address: int, values: Array, times: Array, y: Array) -> Array:
+    """The derivatives at many times. They are 0 where the function raises an error."""
+    out = np.zeros((len(times), len(y)))
+    _sweep(address, values, times, np.tile(y, (len(times), 1)), out)
     return out
 
 
 @_compiled
-def sweep(address: int, values: Array, times: Array, y: Array) -> Array:
-    """The derivatives at many times. They are 0 where the function raises an error."""
-    out, own = np.zeros((len(times), len(y))), y.copy()
-    for row, t in enumerate(times):
-        for i in range(len(y)):
-            own[i] = y[i]
-        call(address, t, own.ctypes.data, values.ctypes.data, out.ctypes.data + 8 * row * len(y))
-    return out
+def _sweep(address: int, values: Array, times: Array, y: Array, out: Array) -> None:
+    for row in range(len(times)):
+        if (row + 1) % _CALLS_UNCHECKED == 0:
+            check_signals()
+        call(address, times[row], y[row].ctypes.data, values.ctypes.data, out[row].ctypes.data)
+
+
+@_compiled
+def _derive(address: int, values: Array, t: float, y: Array, out: Array) -> bool:
+    """Whether the function raised an error. It may write on y."""
+    for copy in range(len(values)):
+        at, row = 8 * copy * (len(y) // len(values)), values[copy].ctypes.data
+        if call(address, t, y.ctypes.data + at, row, out.ctypes.data + at):
+            return True
+    return False
 
 
 @_compiled
@@ -93,12 +106,13 @@ def _solve(
     max_steps: int,
     longest: float,
     out: Array,
+    work: Array,
 ) -> int:
     """`values` has a row for each copy. Their states lie end to end in `initial` and `out`."""
     total, copies = len(initial), len(values)
     size, width = total // copies, values.shape[1]
-    k, work = np.zeros((7, total)), np.zeros((5, total))
-    y, trial, sixth, scratch, peak = work[0], work[1], work[2], work[3], work[4]
+    k, y, trial, sixth, scratch = work, work[7], work[8], work[9], work[10]
+    peak, unchecked = work[11], work[12]
     at_k, at_scratch, at_values = k.ctypes.data, scratch.ctypes.data, values.ctypes.data
     for i in range(total):
         y[i], peak[i] = initial[i], abs(initial[i])
@@ -110,6 +124,10 @@ def _solve(
             steps += 1
             if steps > max_steps:
                 return STALLED
+            unchecked[0] += total
+            if unchecked[0] > _CALLS_UNCHECKED:
+                unchecked[0] = 0
+                check_signals()
             wanted = min(wanted, longest)
             last = t + 1.02 * wanted >= stop
             h = stop - t if last else wanted
@@ -179,7 +197,9 @@ def solve_all(
     longest: float,
     out: Array,
     statuses: Array,
+    work: Array,
 ) -> None:
+    """`work` is `WORK_ROWS` of zeros, each as long as a row of `initial`."""
     for row in range(len(values)):
         statuses[row] = _solve(
             address,
@@ -192,4 +212,5 @@ def solve_all(
             max_steps,
             longest,
             out[row],
+            work,
         )

@@ -11,42 +11,43 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import compiled, inline
+from gpevidence.numerics.compiled import check_signals, compiled, helper
 
 WIDTH = 64
 _C, _G, _T = WIDTH, 2 * WIDTH, 3 * WIDTH
 _BIAS, _MANTISSA_BITS = 1023, 52
 # The binary exponent given to a likelihood of zero, which must lose to any other.
 _NEVER = -(2**40)
+_BRANCHES_UNCHECKED = 2**17
 
 
-@inline
+@helper
 def _read(partial: Array, p: int) -> Any:
     return partial[p], partial[p + _C], partial[p + _G], partial[p + _T]
 
 
-@inline
+@helper
 def _write(partial: Array, p: int, v: Any) -> None:
     partial[p], partial[p + _C], partial[p + _G], partial[p + _T] = v
 
 
-@inline
+@helper
 def _five(terms: Array) -> Any:
     return terms[0], terms[1], terms[2], terms[3], terms[4]
 
 
-@inline
+@helper
 def _times(u: Any, v: Any) -> Any:
     return u[0] * v[0], u[1] * v[1], u[2] * v[2], u[3] * v[3]
 
 
-@inline
+@helper
 def _class_sums(u: Any, v: Any) -> Any:
     """u·v over the purines, and over the pyrimidines."""
     return u[0] * v[0] + u[2] * v[2], u[1] * v[1] + u[3] * v[3]
 
 
-@inline
+@helper
 def _carried(t: Any, pi: Any, v: Any) -> Any:
     """P v."""
     purines, pyrimidines = _class_sums(pi, v)
@@ -54,12 +55,19 @@ def _carried(t: Any, pi: Any, v: Any) -> Any:
     return t[0] * v[0] + r, t[1] * v[1] + y, t[0] * v[2] + r, t[1] * v[3] + y
 
 
-@inline
+@helper
 def _power_of_two(exponent: int) -> Any:
     return np.int64(max(exponent + _BIAS, 0) << _MANTISSA_BITS).view(np.float64)
 
 
-@compiled()
+@helper
+def _now_and_then(block: int, branches: int) -> None:
+    """See Ctrl-C, where each block goes along so many branches."""
+    if (block + 1) % (2 + _BRANCHES_UNCHECKED // branches) == 0:
+        check_signals()
+
+
+@helper
 def _set_tips(codes: Array, partials: Array) -> None:
     """Once for a block, whatever the number of rates and parameter vectors."""
     for tip in range(len(codes)):
@@ -68,13 +76,14 @@ def _set_tips(codes: Array, partials: Array) -> None:
                 partials[tip, base * WIDTH + p] = (codes[tip, p] >> base) & 1
 
 
-@compiled()
+@helper
 def _prune(
     joins: Array, terms: Array, pi: Any, partials: Array, site: Array, exponents: Array
 ) -> None:
     """Each pattern's likelihood at one rate, as site·2^exponents."""
     tips = len(joins) + 1
-    exponents[:] = 0
+    for p in range(WIDTH):
+        exponents[p] = 0
     for i in range(len(joins)):
         left, right, out = partials[joins[i, 0]], partials[joins[i, 1]], partials[tips + i]
         a, b = _five(terms[joins[i, 0]]), _five(terms[joins[i, 1]])
@@ -95,18 +104,28 @@ def _prune(
         site[p] = purines + pyrimidines
 
 
-@compiled()
 def site_likelihoods(codes: Array, joins: Array, terms: Array, frequencies: Array) -> Any:
     """For each parameter vector and pattern, the sum over rates, as a number and a power of two.
 
     `codes` has shape (blocks, tips, WIDTH), and `terms` (vectors, rates, branches, 5).
     """
-    vectors, rates, branches, _ = terms.shape
+    vectors, _, branches, _ = terms.shape
     sums = np.zeros((vectors, len(codes), WIDTH))
     powers = np.full((vectors, len(codes), WIDTH), 4 * _NEVER * branches)
     partials = np.empty((branches + 1, 4 * WIDTH))
     site, exponents = np.empty(WIDTH), np.empty(WIDTH, np.int64)
+    _add_likelihoods(codes, joins, terms, frequencies, sums, powers, partials, site, exponents)
+    return sums, powers
+
+
+@compiled(allocates=False)
+def _add_likelihoods(
+    codes: Array, joins: Array, terms: Array, frequencies: Array, sums: Array, powers: Array,
+    partials: Array, site: Array, exponents: Array,
+) -> None:  # fmt: skip
+    vectors, rates, branches, _ = terms.shape
     for block in range(len(codes)):
+        _now_and_then(block, vectors * rates * branches)
         _set_tips(codes[block], partials)
         for row in range(vectors):
             f, total, power = frequencies[row], sums[row, block], powers[row, block]
@@ -117,10 +136,9 @@ def site_likelihoods(codes: Array, joins: Array, terms: Array, frequencies: Arra
                     total[p] *= _power_of_two(power[p] - most)
                     total[p] += site[p] * _power_of_two(exponents[p] - most)
                     power[p] = most
-    return sums, powers
 
 
-@compiled()
+@helper
 def _descend(
     own: Any, other: Any, pi: Any, partial: Array, sibling: Array, above: Array, shares: Array,
     below: Array, slopes: Array,
@@ -149,7 +167,7 @@ def _descend(
         slopes[p + 8 * WIDTH] = from_r * to_y + from_y * to_r
 
 
-@inline
+@helper
 def _add_slopes(out: Array, t: Any, slopes: Array) -> None:
     for p in range(WIDTH):
         s = _read(slopes, p + 4 * WIDTH)
@@ -158,7 +176,6 @@ def _add_slopes(out: Array, t: Any, slopes: Array) -> None:
         )
 
 
-@compiled()
 def site_scores(
     codes: Array, joins: Array, terms: Array, f: Array, changes: Array, sums: Array, powers: Array
 ) -> Array:
@@ -168,15 +185,28 @@ def site_scores(
     what all branches share, ending with the frequencies if they are wanted. The result has a row
     for each branch, and then one for each of those.
     """
+    branches = terms.shape[1]
+    scores = np.zeros((branches + len(changes) - 1, len(codes), WIDTH))
+    nodes, runs = np.empty((2, branches + 1, 4 * WIDTH)), np.empty((4, 9 * WIDTH))
+    given = codes, joins, terms, f, changes, sums, powers
+    _add_scores(*given, scores, nodes, runs, np.empty(WIDTH, np.int64))
+    return scores
+
+
+@compiled(allocates=False)
+def _add_scores(
+    codes: Array, joins: Array, terms: Array, f: Array, changes: Array, sums: Array, powers: Array,
+    scores: Array, nodes: Array, runs: Array, exponents: Array,
+) -> None:  # fmt: skip
     rates, branches, _ = terms.shape
     tips, pi, shared = len(joins) + 1, (f[0], f[1], f[2], f[3]), len(changes) - 1
-    scores = np.zeros((branches + shared, len(codes), WIDTH))
-    partials, outside = np.empty((branches + 1, 4 * WIDTH)), np.empty((branches + 1, 4 * WIDTH))
-    site, exponents = np.empty(WIDTH), np.empty(WIDTH, np.int64)
-    shares, slopes, direct = np.empty(WIDTH), np.empty(9 * WIDTH), np.empty(4 * WIDTH)
+    partials, outside = nodes[0], nodes[1]
+    site, shares, slopes, direct = runs[0], runs[1], runs[2], runs[3]
     for block in range(len(codes)):
+        _now_and_then(block, len(changes) * rates * branches)
         _set_tips(codes[block], partials)
-        direct[:] = 0
+        for p in range(4 * WIDTH):
+            direct[p] = 0
         for rate in range(rates):
             _prune(joins, terms[rate], pi, partials, site, exponents)
             for p in range(WIDTH):
@@ -200,4 +230,3 @@ def site_scores(
         for base in range(4 if shared >= 4 else 0):
             for p in range(WIDTH):
                 scores[base - 4, block, p] += direct[base * WIDTH + p]
-    return scores
