@@ -298,6 +298,7 @@ ALIGNMENTS = [
     nexus(lines("{0} {1}").replace("?", "."), "datatype=dna missing='.' [was gap=A ]"),
     nexus(lines("{0} {1}"), 'datatype=mixed(dna:1-9, rna:10-20) interleave=no gap="-"'),
     nexus(lines("{0} {1}"), "missing=?"),
+    PLAIN.replace("format datatype=dna;", ""),
     PLAIN
     + "begin sets; charset a=1-.\\3; charset 'b;' = 2 [it's; [a]] 5; charset c = a 'b;'; end;",
     PLAIN + "begin assumptions; exset * none = ; exset some = 1-3; link trees = x; end;",
@@ -337,6 +338,8 @@ def test_every_form_of_tree_gives_the_same_model(tmp_path):
         assert Phylogeny(matrix, tree, clock=True).fit().log_likelihood == pytest.approx(expected)
     named = Phylogeny(FOUR, "(((Homo_sapiens,Pan)Hominini,Gorilla)90,Pongo);", clock=True)
     assert named.nodes == ("Hominini", "Homo_sapiens+Gorilla", "Homo_sapiens+Pongo")
+    twins = Phylogeny(dict.fromkeys(["a", "b", "a+b", "c"], "A"), "((a,b),(a+b,c));", clock=True)
+    assert len(twins.condition().lengths) == 6
     assert Phylogeny({"3": "A", "1": "C", "2": "A"}, "(3,1,2);").branches == ("3", "1", "2")
 
 

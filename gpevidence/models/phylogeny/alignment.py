@@ -45,8 +45,8 @@ def require_distinct(names: Iterable[str], argument: str) -> None:
 def require_nucleotides(kind: str) -> None:
     if kind not in ("dna", "rna", "nucleotide", "nucleotides"):
         raise ValueError(
-            f"alignment has {kind} data, and these models are of nucleotides. Give DNA or RNA, "
-            "which NEXUS marks with datatype=dna."
+            f"alignment has {kind[:40]} data, and these models are of nucleotides. Give DNA or "
+            "RNA, which NEXUS marks with datatype=dna."
         )
 
 
@@ -130,4 +130,6 @@ def _encoded(name: str, letters: str) -> Array:
 
 def _listed(names: Sequence[str]) -> str:
     more = len(names) - _MOST_LISTED
-    return ", ".join(map(repr, names[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)
+    return ", ".join(repr(name[:100]) for name in names[:_MOST_LISTED]) + f" and {more:,} more" * (
+        more > 0
+    )

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 from gpevidence.models.phylogeny.nexus import Command
 
-_RANGE_OR_NAME = re.compile(r"(\d+|\.)(?: ?- ?(\d+|\.))?(?: \\ ([1-9]\d*))?(?!\S)|\S+")
+_RANGE_OR_NAME = re.compile(
+    r"(\d{1,18}|\.)(?: ?- ?(\d{1,18}|\.))?(?: \\ ([1-9]\d{,17}))?(?!\S)|\S+"
+)
 
 
 def excluded_sites(commands: list[Command], sites: int) -> set[int]:

@@ -68,13 +68,16 @@ def tree_text(commands: list[Command]) -> str:
 def matrix_text(commands: list[Command]) -> tuple[str, str, int | None]:
     """With it come the file's own symbols for gaps and missing bases, and its count of sites."""
     kept, unknown, sites = [], "", None
+    formatted = {command.block for command in commands if command.words[0] == "FORMAT"}
     for command in commands:
         if "MATRIX" in _MATRIX.get(command.block, ()):
             if command.words[0] == "FORMAT":
                 command, unknown = _with_plain_format(command)
             elif command.words[0] == "DIMENSIONS":
                 count = command.options.get("NCHAR", "")
-                sites = int(count) if count.isdecimal() else None
+                sites = int(count) if count.isdecimal() and len(count) < 19 else None
+            elif command.words[0] == "MATRIX" and command.block not in formatted:
+                kept.append(_with_plain_format(command._replace(words=["FORMAT"], text=""))[0])
         kept.append(command)
     return _joined(kept, _MATRIX, "alignment"), unknown, sites
 

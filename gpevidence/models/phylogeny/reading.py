@@ -51,7 +51,7 @@ def read_alignment(source: Any) -> Alignment:
     if _is_nexus(text):
         return _from_nexus(text)
     # PAML and PhyML may follow the counts with I or S, for interleaved or sequential.
-    if header := re.match(r"(\d+)\s+(\d+)( +[IS] *\n)?", text):
+    if header := re.match(r"(\d{1,18})\s+(\d{1,18})\b( +[IS] *\n)?", text):
         rows = text[: header.end(2)] + "\n" * bool(header[3]) + text[header.end() :]
         return _from_phylip(rows, int(header[1]), int(header[2]))
     raise ValueError(

@@ -72,7 +72,11 @@ class Topology:
         for label, children in zip(labels[self.tips :], self.children, strict=True):
             first_tips.append(first_tips[children[0]])
             is_name = label[:1].isalpha() and uses[label] == 1  # and not a support value
-            names.append(label if is_name else f"{first_tips[-1]}+{first_tips[children[-1]]}")
+            name = label if is_name else f"{first_tips[-1]}+{first_tips[children[-1]]}"
+            while not is_name and uses[name]:  # a tip may be called A+B too
+                name += "′"
+            uses[name] += not is_name
+            names.append(name)
         return names
 
     def clade_sizes(self) -> Array:
