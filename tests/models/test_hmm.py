@@ -149,6 +149,11 @@ def test_a_tiny_panel_matches_enumeration_on_a_dense_grid(emission, effects):
     for name, slope in numerical_gradient(model.energy, values, values).items():
         np.testing.assert_allclose(gradient[name], slope, atol=5e-3 if effects else 1e-7)
 
+    rows = model._layout.draw_starts(3, np.random.default_rng(0))
+    rows[0], rows[2, -1] = fit._values, 0.7
+    alone = [model._exact(row).value for row in rows]
+    np.testing.assert_allclose(model._exact.batch(rows), alone, rtol=1e-9)
+
 
 def test_an_effect_that_could_swap_the_states_has_all_its_peaks_counted():
     rng = np.random.default_rng(0)

@@ -13,6 +13,8 @@ from gpevidence.models.hmm.panel import Panel
 
 # With a start or move less likely than this, scaled probabilities could underflow and matter.
 _ALL_BUT_IMPOSSIBLE = 1e-100
+# So many rows × lanes × states at a time stay in the cache.
+CELLS = 2**17
 
 
 class Structure(NamedTuple):
@@ -60,6 +62,7 @@ class Chain:
     """The forward recursion, and what can be had from it.
 
     Args:
+        point: Its last axis may be of the units. Then only `log_likelihoods` can be had.
         effects: Of shape (effects, lanes, units).
         blocks: The same rows, in the stretches over which slopes are summed.
     """
@@ -72,8 +75,13 @@ class Chain:
         effects: Sequence[Array] = (),
         blocks: Panel | None = None,
     ) -> None:
-        self._structure, self._point, self._panel = structure, point, panel
         self._blocks, self._varies = blocks or panel, "transition_slope" in point
+        by_unit = ("initial",) if self._varies else ("initial", "transition")
+        point = {
+            name: own if name in by_unit or own.shape[-1] == 1 else own.repeat(panel.lengths, -1)
+            for name, own in point.items()
+        }
+        self._structure, self._point, self._panel = structure, point, panel
         self._segment = np.arange(panel.rows) if self._varies else self._blocks.unit_of_row
         self._shift, moves = self._shifts(effects), self._moves(effects)
         self._logs = logs = structure.emission.log_density(point, panel, self._shift)
@@ -84,7 +92,7 @@ class Chain:
         self._lanes = np.broadcast_to(moves, (states, states, lanes, self._segment[-1] + 1))
         self._states = np.empty((states, lanes, panel.rows))
         self.log_likelihoods = np.empty((lanes, len(panel.lengths)))
-        initial, chances = point["initial"][..., 0], logs - top
+        initial, chances = point["initial"], logs - top
         self._in_logs = min(initial.min(), point["transition"].min()) < _ALL_BUT_IMPOSSIBLE
         if self._in_logs:
             initial, moves = np.log(initial), np.log(moves)
@@ -94,12 +102,11 @@ class Chain:
         self._recursions().forward(
             panel.lengths,
             self._segment,
-            np.broadcast_to(initial, (states, lanes)),
+            np.broadcast_to(initial, (states, *self.log_likelihoods.shape)),
             self._steps,
             np.broadcast_to(chances, self._states.shape),
             self._states,
             self.log_likelihoods,
-            np.empty(states),
         )
         self.log_likelihoods += panel.totals(top) + panel.totals(panel.constant)
 
@@ -111,7 +118,7 @@ class Chain:
         panel = self._panel
         shift: Any = 0.0
         if "slope" in self._point:
-            shift = self._point["slope"][..., 0].mT @ panel.covariates
+            shift = _times(self._point["slope"], panel.covariates)
         for effect, values in zip(self._structure.effects, effects, strict=True):
             if effect.states.any():
                 rows = np.repeat(values, panel.lengths, axis=-1)[None]
@@ -126,7 +133,7 @@ class Chain:
         """Shifts of the logits are against staying in the same state."""
         panel, states, logits = self._panel, self._structure.states, []
         if self._varies:
-            leaving = self._point["transition_slope"][..., 0].mT @ panel.transition_covariates
+            leaving = _times(self._point["transition_slope"], panel.transition_covariates)
             logits.append(np.zeros((states, states, *leaving.shape[1:])))
             logits[0][~np.eye(states, dtype=bool)] = leaving
         for effect, values in zip(self._structure.effects, effects, strict=True):
@@ -192,3 +199,9 @@ class Chain:
 
         initial, moves = np.log(self._point["initial"][:, 0, 0]), np.log(self._lanes[:, :, 0])
         return viterbi(self._panel.lengths, self._segment, initial, moves, self._logs[:, 0])
+
+
+def _times(slopes: Array, covariates: Array) -> Array:
+    if slopes.shape[-1] == 1:
+        return slopes[..., 0].mT @ covariates
+    return np.einsum("kcqt,ct->kqt", slopes, covariates)

@@ -58,9 +58,11 @@ def effects_of(given: Any, states: int, covariates: list[str]) -> list[Effect]:
     return effects
 
 
-def covariance_root(variances: Array, correlation: float) -> Array:
-    root = np.array([[1, 0], [correlation, np.sqrt(1 - correlation**2)]])
-    return np.sqrt(variances)[:, None] * root[: len(variances), : len(variances)]
+def covariance_root(variances: Array, correlation: Any) -> Array:
+    """The lower Cholesky factor. Both may have a first axis of rows."""
+    size, root = variances.shape[-1], np.zeros((*np.shape(correlation), 2, 2))
+    root[..., 0, 0], root[..., 1, 0], root[..., 1, 1] = 1, correlation, np.sqrt(1 - correlation**2)
+    return np.sqrt(variances)[..., None] * root[..., :size, :size]
 
 
 def covariance_scores(squares: Array, correlation: float) -> dict[str, Array]:

@@ -151,9 +151,10 @@ class Categorical(Emission):
 
     def log_density(self, point: Point, panel: Panel, shift: Any) -> Array:
         base, y = point["probability"], panel.y.astype(np.intp)
-        if not np.ndim(shift):
-            return np.log(base[..., 0]).transpose(0, 2, 1).take(y, axis=-1)
-        return np.take_along_axis(self._log_shifted(base, shift), y[None, None, None], 1)[:, 0]
+        logs = self._log_shifted(base, shift) if np.ndim(shift) else np.log(base)
+        if logs.shape[-1] == 1:
+            return logs[..., 0].mT.take(y, axis=-1)
+        return np.take_along_axis(logs, y[None, None, None], 1)[:, 0]
 
     def scores(
         self, point: Point, panel: Panel, shift: Any, weights: Array, total: Total

@@ -9,7 +9,7 @@ import numpy as np
 from gpevidence.checks import Array, read_only
 from gpevidence.model import Fit
 from gpevidence.models.hmm.chain import Chain
-from gpevidence.models.hmm.likelihood import Mixed
+from gpevidence.models.hmm.mixed import Mixed
 
 if TYPE_CHECKING:
     from gpevidence.models.hmm.model import MixedHMM
@@ -28,7 +28,7 @@ class MixedHMMFit(Fit):
         structure, panel = self.model._structure, self.model._data.panel
         with np.errstate(all="ignore"):
             if structure.effects:
-                return Mixed(structure, panel, self._values)
+                return Mixed(structure, panel, self._values[None])
             return Chain(structure, structure.point(self._values[None]), panel)
 
     @cached_property

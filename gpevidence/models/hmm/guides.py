@@ -83,7 +83,7 @@ class Guides:
 
     def _levels(self, name: str, values: Array) -> tuple[Array, Array]:
         """Many guesses at the states' levels, and at the variance about them. The first is the
-        best k-means clustering of the values, and the others are its random beginnings."""
+        best k-means clustering of the sorted values, and the others are its random beginnings."""
         count = _LEVELS_PER_STATE * self._states
         if name in self._shared:
             return np.full(count, values.mean()), np.full(count, values.var())
@@ -112,15 +112,17 @@ class Guides:
             scales = centred.std(axis=0)
             self._trend = np.linalg.lstsq(centred / scales, y - y.mean())[0] / scales
             y = y - self._trend @ self._covariates
+        y = np.sort(y)
         levels, variances = self._levels("mean", y)
         # A state narrower than the gaps between values could claim one of them with no limit.
-        gaps = np.diff(np.unique(self._y))
+        gaps = np.diff(np.sort(self._y) if len(self._covariates) else y)
+        gaps = gaps[gaps > 0]
         separate = "noise" not in self._shared and len(gaps) > 0
         floor = max(separate and _lower_quartile(gaps) ** 2 / (2 * np.pi), 1e-14 * size)
         margin = min(0.01 * y.var(), variances[0] or np.inf)  # an outlier can swamp y's variance
         noises = np.multiply.outer(1.5 * variances + margin, np.ones(self._shape("noise")))
         if separate:  # or the states may differ in their noise alone
-            unlike = np.geomspace(0.3, 3, self._states)
+            unlike = 0.3 * 10 ** np.linspace(0, 1, self._states)
             levels[3::4], noises[3::4] = (
                 y.mean() + 0.1 * (levels[3::4] - y.mean()),
                 y.var() * unlike,
@@ -149,7 +151,7 @@ class Guides:
 
     def _poisson(self) -> dict[str, Guide]:
         mean = np.average(self._y, weights=self._weights) or 1 / len(self._y)
-        rates = np.square(self._levels("rate", np.sqrt(self._y))[0]) + 0.1 * min(mean, 1)
+        rates = np.square(self._levels("rate", np.sqrt(np.sort(self._y)))[0]) + 0.1 * min(mean, 1)
         span, limits = (mean / 3, mean * 3), (1e-12 * mean, 1e9 * mean)
         return {"rate": Guide(rates[0], span, limits, choices=rates[1:], prior=(mean, 2.0))}
 
@@ -157,7 +159,7 @@ class Guides:
         from scipy import stats
 
         logits = np.log((self._y + 0.5) / (self._trials - self._y + 0.5))
-        chances = 1 / (1 + np.exp(-self._levels("probability", logits)[0]))
+        chances = 1 / (1 + np.exp(-self._levels("probability", np.sort(logits))[0]))
         priors = {"distribution": stats.beta(1, 1), "wider": stats.beta(0.5, 0.5)}
         meanings = ("the data would take it to 0", "the data would take it to 1")
         limits = (1e-12, _NEARLY_ONE)
@@ -205,7 +207,8 @@ class Guides:
 
 
 def _quantiles(values: Array) -> Array:
-    grid = np.sort(values)[((np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)).astype(int)]
+    """Of sorted values."""
+    grid = values[((np.arange(_QUANTILES) + 0.5) / _QUANTILES * len(values)).astype(int)]
     # An outlier that has most of the variance needs a state, however rare it is.
     if np.square(far := values - values.mean()).max() > _QUANTILES * grid.var():
         grid[0] = values[np.abs(far).argmax()]

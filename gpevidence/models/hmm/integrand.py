@@ -30,14 +30,15 @@ class HMMIntegrand(Integrand):
             self.copies = math.factorial(structure.states)
             unit = np.where(self.layout.positive, 1, best._energy.stretch(best._values))
             self._curvature = np.nan_to_num(best._curvature / unit**2, posinf=0)
-        cost = model._exact.panel.rows * structure.states
+        self.batch, cost = model._exact.batch, model._exact.panel.rows * structure.states
         if structure.effects:
-            self.survey_draws, self.survey_climbs, self.fewest_draws, self.chunk = 128, 4, 512, 8
+            self.survey_draws, self.survey_climbs, self.fewest_draws = 128, 4, 512
+            self.chunk = max(model._exact.batch_size, 8)
             self.max_calls = int(
                 np.clip(1e9 / (cost * 20 * 5 ** len(structure.effects)), 8000, 50_000)
             )
         else:
-            self.batch, self.survey_climbs = model._exact.batch, 8
+            self.survey_climbs = 8
             # Where states overlap, a small first batch misses corners and understates its error.
             self.survey_draws, self.fewest_draws = (2048, 8192) if cost < 10_000 else (256, 1024)
             self.max_calls = int(np.clip(5e9 / cost, 20_000, 1_000_000))

@@ -20,7 +20,7 @@ def _log_predicted(filtered: Array, log_moves: Array) -> float:
     return total
 
 
-@compiled(INDICES, INDICES, *given(2, 4, 3), *written(3, 2, 1), allocates=False)
+@compiled(INDICES, INDICES, *given(3, 4, 3), *written(3, 2), allocates=False)
 def forward(
     lengths: Array,
     segment: Array,
@@ -29,7 +29,6 @@ def forward(
     log_chances: Array,
     filtered: Array,
     log_totals: Array,
-    now: Array,
 ) -> None:
     """As the scaled one, but every probability is a log."""
     states, lanes, _ = filtered.shape
@@ -42,14 +41,14 @@ def forward(
                     check_signals()
                 total = -np.inf
                 for k in range(states):
-                    predicted = log_initial[k, lane]
+                    predicted = log_initial[k, lane, unit]
                     if row > first:
                         into = log_moves[:, k, lane, segment[row]]
                         predicted = _log_predicted(filtered[:, lane, row - 1], into)
-                    now[k] = predicted + log_chances[k, lane, row]
-                    total = np.logaddexp(total, now[k])
-                for k in range(states):
-                    filtered[k, lane, row] = now[k] - total if total > -np.inf else total
+                    filtered[k, lane, row] = joint = predicted + log_chances[k, lane, row]
+                    total = np.logaddexp(total, joint)
+                for k in range(states if total > -np.inf else 0):
+                    filtered[k, lane, row] -= total
                 log_totals[lane, unit] += total
             first += length
 

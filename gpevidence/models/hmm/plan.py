@@ -23,10 +23,12 @@ _MARGIN, _MARGIN_ON_PART = 2.0, 8.0
 
 def plan(exact: PanelLikelihood, labels: Labels, mode: Mode, rng: np.random.Generator) -> Plan:
     structure, layout, panel = exact.structure, exact.layout, exact.panel
-    sizes, least = [panel.rows], _FEWEST_ROWS * max(1, layout.size // 20)
-    while mode == "search" and sizes[0] > 3 * least:
-        sizes.insert(0, max(sizes[0] // _GROWTH, least))
     searching = mode == "search" and structure.states > 1
+    has_shifts = structure.effects or {"slope", "transition_slope"} & structure.places.keys()
+    screening = searching and not has_shifts and all(slot.plain for slot in layout.slots)
+    sizes, least = [panel.rows], _FEWEST_ROWS * max(1, layout.size // 20)
+    while mode == "search" and sizes[0] > (6 if screening else 3) * least:
+        sizes.insert(0, max(sizes[0] // _GROWTH, least))
 
     def part(rows: int) -> Panel:
         return panel if rows == panel.rows else _part(panel, rows, bool(structure.effects), rng)
@@ -42,8 +44,7 @@ def plan(exact: PanelLikelihood, labels: Labels, mode: Mode, rng: np.random.Gene
         return list(labels.in_every_order(values))[1:] if wanted else []
 
     descents, starts, tried = 2 + 2 * structure.states if searching else 1, None, 0
-    has_shifts = structure.effects or {"slope", "transition_slope"} & structure.places.keys()
-    if searching and not has_shifts and all(slot.plain for slot in layout.slots):
+    if screening:
         from gpevidence.models.hmm.screening import screened
 
         starts = layout.draw_starts(tried := _SCREENED[min(structure.states, 4)], rng)
@@ -52,14 +53,10 @@ def plan(exact: PanelLikelihood, labels: Labels, mode: Mode, rng: np.random.Gene
             starts = screened(structure, layout, part(rows), starts, margin)[:_KEPT]
         starts = starts[: _CARRIED if sizes[1:] else descents]
         sizes, descents = [each for each in sizes if each > rows] or sizes[-1:], len(starts)
+    counts = [descents] + [min(descents, _CARRIED)] * (len(sizes) - 1)
     rungs = [
-        Rung(
-            partial(likelihood, rows),
-            1,
-            min(descents, _CARRIED) if rank else descents,
-            other_orders,
-        )
-        for rank, rows in enumerate(sizes)
+        Rung(partial(likelihood, rows), 1, count, other_orders)
+        for rows, count in zip(sizes, counts, strict=True)
     ]
     tolerance = 1e-6 * panel.typical_weight * max(1, panel.rows / 1000)
     return Plan(rungs, tolerance, starts=starts, tried=tried)

@@ -1,7 +1,6 @@
 """The forward and backward recursions, in Numba.
 
 Arrays have the axes (states, lanes, rows). A row is entered by `moves[j, k, lane, segment[row]]`.
-The last argument of each is room for a number for each state.
 """
 
 import numpy as np
@@ -9,10 +8,10 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.numerics.compiled import INDICES, check_signals, compiled, given, written
 
-_TINY, _ROWS_UNCHECKED = 1e-100, 2**18
+_TINY, _ROWS_UNCHECKED = 1e-30, 2**18
 
 
-@compiled(INDICES, INDICES, *given(2, 4, 3), *written(3, 2, 1), allocates=False)
+@compiled(INDICES, INDICES, *given(3, 4, 3), *written(3, 2), allocates=False)
 def forward(
     lengths: Array,
     segment: Array,
@@ -21,36 +20,33 @@ def forward(
     chances: Array,
     filtered: Array,
     log_totals: Array,
-    now: Array,
 ) -> None:
-    """Each row's state given the rows up to it, and each unit's log likelihood."""
+    """Each unit's log likelihood, and the odds of each row's state given the rows up to it.
+
+    They are scaled to sum to 1 only at a unit's end, or when they grow tiny.
+    """
     states, lanes, _ = filtered.shape
     for lane in range(lanes):
         first = 0
         for unit, length in enumerate(lengths):
-            product, log_total = 1.0, 0.0
+            log_totals[lane, unit] = 0
             for row in range(first, first + length):
                 if (row + 1) % _ROWS_UNCHECKED == 0:
                     check_signals()
                 total, own = 0.0, segment[row]
                 for k in range(states):
-                    predicted = initial[k, lane]
+                    predicted = initial[k, lane, unit]
                     if row > first:
                         predicted = 0.0
                         for j in range(states):
                             predicted += filtered[j, lane, row - 1] * moves[j, k, lane, own]
-                    now[k] = predicted * chances[k, lane, row]
-                    total += now[k]
-                scale = 1 / total if total > 1e-300 else 0.0
-                for k in range(states):
-                    filtered[k, lane, row] = now[k] * scale
-                # A log at every row would take most of the time.
-                if total < _TINY or product < _TINY:
-                    log_total += np.log(product) + np.log(total)
-                    product = 1.0
-                else:
-                    product *= total
-            log_totals[lane, unit] = log_total + np.log(product)
+                    filtered[k, lane, row] = joint = predicted * chances[k, lane, row]
+                    total += joint
+                if total < _TINY or row == first + length - 1:
+                    log_totals[lane, unit] += np.log(total)
+                    scale = 1 / total if total > 1e-300 else 0.0
+                    for k in range(states):
+                        filtered[k, lane, row] *= scale
             first += length
 
 
@@ -65,7 +61,8 @@ def backward(
     ratios: Array,
 ) -> None:
     """Turn filtered `states` into those given the whole unit, and add up the expected `counts` of
-    each move. Both are multiplied by the weight of their lane and unit."""
+    each move. Both are multiplied by the weight of their lane and unit. `ratios` is room for a
+    number for each state."""
     size, lanes, _ = states.shape
     for lane in range(lanes):
         first = 0

@@ -1,6 +1,6 @@
 """Where many starts of a plain chain lead, found by re-estimation.
 
-A sweep of eight starts costs a fraction of one step of the optimiser. But sweeps are slow to finish,
+A sweep of eight starts costs a fraction of one step of the optimiser. But sweeps are slow to end,
 and know no priors, covariates or effects, so they only choose where the optimiser begins.
 """
 
@@ -30,7 +30,8 @@ def screened(
         for _ in range(_MOST_ROUNDS):
             before, once = sweeps(rows := trials[live])
             after, twice = sweeps(once)
-            rose = after + 0 * twice.sum(axis=1) > logs[live]  # and nothing is NaN
+            rose = (after > logs[live]) & np.isfinite(twice).all(axis=1)
+            # A leap that went downhill is taken back, and plain sweeps go on from before it.
             overshot = live[~rose & (rows != ends[live]).any(axis=1)]
             trials[live] = np.where(rose[:, None], _leap(layout, rows, once, twice), ends[live])
             live, gain = live[rose], (after - before)[rose]
@@ -42,7 +43,7 @@ def screened(
                 break
     best, *rivals = np.argsort(-logs)
     kept = [best]
-    for rival in rivals:
+    for rival in rivals:  # one that could yet climb to the last one kept may be on the same peak
         if logs[best] - margin < logs[rival] < logs[kept[-1]] - _GAIN - 10 * gains[rival]:
             kept.append(rival)
     return ends[kept]

@@ -35,7 +35,9 @@ class Sweeps:
         self._uses, self._scatter = uses[seen], scatter[seen]
         self._typical = replace(panel, y=y[seen], trials=trials[seen])
         self._moves = np.vstack([structure.places["transition"], structure.places["initial"]])
-        self._chances = np.ones((len(uses), structure.states, LANES))
+        self._of_moves = aligned(2, *self._moves.shape)
+        self._of_symbols = aligned(2, len(uses), structure.states)
+        self._of_symbols[0] = 1  # the chance of what is missing
         self._work = aligned(panel.lengths.max() + 2, structure.states + 1)
 
     def __call__(self, rows: Array) -> tuple[Array, Array]:
@@ -48,14 +50,18 @@ class Sweeps:
 
     def _sweep(self, rows: Array) -> tuple[Array, Array]:
         panel, seen, better = self._panel, len(self._uses), rows.copy()
-        point, moves = self._structure.point(rows), rows.T[self._moves]
+        (moves, moved), (chances, emitted) = self._of_moves, self._of_symbols
+        moves[:], moved[:], emitted[:] = rows.T[self._moves], 0, 0
+        point = self._structure.point(rows)
         densities = self._structure.emission.log_density(point, self._typical, 0.0)
         if "noise" in point:
             densities -= self._scatter * (0.5 / point["noise"])
         top = densities.max(axis=0)
-        self._chances[:seen] = np.exp(np.maximum(densities - top, _FAINT)).transpose(2, 0, 1)
-        logs, moved, emitted = top @ self._uses, *map(np.zeros, (moves.shape, self._chances.shape))
-        given = panel.lengths, panel.weights, self._symbols, moves, self._chances
+        chances[:seen] = np.exp(np.maximum(densities - top, _FAINT)).transpose(2, 0, 1)
+        logs, given = (
+            top @ self._uses,
+            (panel.lengths, panel.weights, self._symbols, moves, chances),
+        )
         add_counts(*given, self._work, moved, emitted, logs)
         moved *= moves
         better.T[self._moves] = moved / moved.sum(axis=1, keepdims=True)
@@ -92,5 +98,6 @@ def _symbols(panel: Panel) -> Array:
     if len(keys) <= _MOST_DISTINCT or np.ptp(panel.trials[panel.seen]):
         return symbols
     gaps = np.diff(keys)  # by their roots, a run is neither too wide nor too full
-    widths = np.sqrt(gaps / np.median(gaps)) * (_RUNS / len(keys))
-    return np.cumsum(np.r_[0, np.diff(np.cumsum(np.r_[0, widths.clip(max=2)]) // 1) > 0])[symbols]
+    widths = np.sqrt(gaps / np.median(gaps[:: len(gaps) // _RUNS])) * (_RUNS / len(keys))
+    runs = np.append(0, widths.clip(max=1.001).cumsum().astype(np.intp))
+    return np.append(0, np.cumsum(runs[1:] > runs[:-1]))[symbols]
