@@ -43,19 +43,19 @@ def ours(options, seed):
     return found.log_evidence, found.error, time.process_time() - start
 
 
-def mrbayes(options, seed):
+def mrbayes(options, seed, nexus, tree):
     """One run of 50 stones × 5,000 generations, with the same priors, and its CPU seconds."""
     _, gamma, clock = options
     commands = COMMANDS.format(
         rooting="[&R]" if clock else "[&U]",
-        tree=re.sub(r":[^,)]+", "", Phylogeny(ALIGNMENT, TREE, clock=clock).condition().tree),
+        tree=re.sub(r":[^,)]+", "", Phylogeny(nexus, tree, clock=clock).condition().tree),
         seed=seed + 1,
         substitution="nst=2 rates=gamma ngammacat=4" if gamma else "nst=1",
         frequencies="shapepr=exponential(1)" if gamma else "statefreqpr=fixed(equal)",
         lengths="clock:uniform treeagepr=gamma(1,1)" if clock else "unconstrained:exponential(10)",
     )
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "job.nex").write_text(ALIGNMENT.read_text() + commands)
+        Path(folder, "job.nex").write_text(nexus + commands)
         start = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
         subprocess.run(
             ["mb", "job.nex"], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True
@@ -67,7 +67,8 @@ def mrbayes(options, seed):
 def row(options, reference):
     ours(options, 0)  # loads the compiled code
     values, claimed, seconds = np.transpose([ours(options, seed) for seed in range(SEEDS)])
-    peer, peer_seconds = np.transpose([mrbayes(options, seed) for seed in range(PEER_RUNS)])
+    runs = [mrbayes(options, seed, ALIGNMENT.read_text(), TREE) for seed in range(PEER_RUNS)]
+    peer, peer_seconds = np.transpose(runs)
     error, peer_error = (np.linalg.norm(v - reference) / len(v) ** 0.5 for v in (values, peer))
     return (
         options[0] + "+Γ4" * bool(options[1]) + (", clock" if options[2] else ", no clock"),
