@@ -16,7 +16,7 @@ from gpevidence.checks import Array
 from gpevidence.numerics.linalg import matmul
 
 ONE, STILL = np.ones((1, 1)), np.zeros((1, 1, 1))
-_ROTATION = np.array([[[1.0, 0], [0, 1]], [[0, 1], [-1, 0]]])
+_ROTATION = np.array([[1.0, 0, 0, 1], [0, 1, -1, 0]])
 # In decay times. Nothing is left beyond it, and going on would underflow.
 LONG_AGO = 100.0
 
@@ -118,8 +118,9 @@ def multiply(a: Term, b: Term) -> Term:
 
 
 def combination(matrices: Array, basis: Array) -> Array:
-    """Σⱼ matricesⱼ·basisⱼ at each step."""
-    return matmul(matrices.reshape(len(matrices), -1).T, basis).reshape(*matrices.shape[1:], -1)
+    """Σⱼ matricesⱼ·basisⱼ at each step, where each square matrix is flattened into a row."""
+    size = math.isqrt(matrices.shape[1])
+    return matmul(matrices.T, basis).reshape(size, size, -1)
 
 
 def turn(rate: float, times: Array) -> Array:
@@ -177,15 +178,15 @@ def rotations(steps: Steps, period: float, sizes: Array, growth: Array) -> list[
 
 @cache
 def _matern_matrices(size: int) -> tuple[Array, Array]:
-    """The coefficients of τʲe⁻ᵗ in A = exp(Fτ), and in FA. The series ends, as F + I is nilpotent.
+    """The coefficients of (−τ)ʲe⁻ᵗ in A = exp(Fτ) and in FA. They end, as F + I is nilpotent.
 
     The state is the function and its derivatives, made orthonormal.
     """
     links = np.sqrt([1 / 3, 8 / 3]) if size == 3 else np.ones(size - 1)
     F = np.diag(links, 1) - np.diag(links, -1)
     F[-1, -1] = -size
-    powers = [np.linalg.matrix_power(F + np.eye(size), j) / math.factorial(j) for j in range(size)]
-    return np.array(powers), F @ powers
+    powers = [np.linalg.matrix_power(-F - np.eye(size), j) / math.factorial(j) for j in range(size)]
+    return np.reshape(powers, (size, -1)), np.reshape(F @ powers, (size, -1))
 
 
 def matern(size: int, steps: Steps, lengthscale: float) -> Term:
@@ -193,15 +194,15 @@ def matern(size: int, steps: Steps, lengthscale: float) -> Term:
     powers, rates = _matern_matrices(size)
     minus = steps.lengths * (-math.sqrt(2 * size - 1) / lengthscale)
     np.maximum(minus, -LONG_AGO, out=minus)
-    basis, decay = np.empty((size, len(minus))), np.exp(minus)
+    basis = np.empty((size + 1, len(minus)))  # (−τ)ʲe⁻ᵗ, the first less 1, the last for the slope
     np.expm1(minus, out=basis[0])
-    tau = np.negative(minus, out=minus)
-    for j in range(1, size):
-        np.multiply(basis[j - 1] if j > 1 else decay, tau, out=basis[j])
+    np.multiply(np.exp(minus), minus, out=basis[1])
+    for j in range(2, size):
+        np.multiply(basis[j - 1], minus, out=basis[j])
 
     def slopes() -> Iterator[Slope]:
-        raised = basis * tau
-        raised[0] = decay * tau
-        yield Slope(0, combination(rates / -lengthscale, raised))
+        if size > 1:
+            np.multiply(basis[-2], minus, out=basis[-1])
+        yield Slope(0, combination(rates / lengthscale, basis[1:]))
 
-    return Term(combination(powers, basis), ONE, slopes)
+    return Term(combination(powers, basis[:-1]), ONE, slopes)

@@ -83,25 +83,23 @@ class SHO(Formula):
         damping, eta = self._rates
         slowest = damping if damping < 1 else 1 / (damping + eta)
         t = np.minimum(steps.lengths * (2 * np.pi / self.period), LONG_AGO / slowest)
-        exponent = -slowest * t
+        exponent, g, unit = -slowest * t, damping, 1.0
         if damping < 1:
-            basis = turn(eta, t)
+            basis, unit = turn(eta, t), 1 / eta
             basis *= np.exp(exponent)
             basis[0] += np.expm1(exponent, out=exponent)
-            basis[1] *= 1 / eta
         else:
             basis = np.array([np.expm1(exponent), self._overdamped(t)[1]])
-        matrices = np.array([[[1, 0], [0, 1]], [[slowest, 1], [-1, slowest - 2 * damping]]])
+        matrices = np.array([[1.0, 0, 0, 1], [unit * x for x in (slowest, 1, -1, slowest - 2 * g)]])
 
         def slopes() -> Iterator[Slope]:
-            odd = basis[1]
-            even = 1 + basis[0] - (damping - slowest) * odd
+            odd = unit * basis[1]
+            even = 1 + (basis[0] if damping < 1 else basis[0] - (damping - slowest) * odd)
             parts = np.array([t * even, t * odd, self._slope_in_damping(t, even, odd), odd])
-            F, g = np.array([[0, 1], [-1, -2 * damping]]), damping
-            in_time = np.array([F, F @ F + g * F])
+            in_time = np.array([[0, 1, -1, -2 * g], [-1, -g, g, 2 * g * g - 1]])  # F and F² + γF
             yield Slope(0, combination(in_time / -self.period, parts[:2]))
-            corner = [[0, 0], [0, -1]]
-            in_damping = np.array([corner, [[0, -1], [1, 2 * g]], [[1, g], [-g, -g * g]], corner])
+            corner = [0, 0, 0, -1]
+            in_damping = np.array([corner, [0, -1, 1, 2 * g], [1, g, -g, -g * g], corner])
             yield Slope(1, combination(-2 * g * g * in_damping, parts))
 
         return [Term(combination(matrices, basis), ONE, slopes)]

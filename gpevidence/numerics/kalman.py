@@ -64,14 +64,23 @@ class Moments(NamedTuple):
 
 
 class Filtered(NamedTuple):
-    """Innovations by column, output and step, and their variances. `history` and `gains` are by
-    step and output, if they were kept."""
+    """
+    Attributes:
+        innovations, variances: v by column, output and step, and their variances S.
+        history, gains: By step and output, if they were kept.
+        logdet, misfit: Σ log S over what is not missing, and Σ v²/S for the first column.
+        shares, most_share: The sum and the greatest of h·h/S, by which rounding is magnified.
+    """
 
     end: Moments
     innovations: Array
     variances: Array
     history: Moments
     gains: Array
+    logdet: float
+    misfit: float
+    shares: float
+    most_share: float
 
 
 class Smoothed(NamedTuple):
@@ -95,7 +104,10 @@ class Smoothed(NamedTuple):
     @property
     def noise(self) -> Array:
         """The slope in each output's noise."""
-        return 0.5 * (np.einsum("cok,cok->ok", self.alpha, self.alpha) - self.precisions)
+        return 0.5 * (np.add.reduce(self.alpha * self.alpha) - self.precisions)
+
+
+_NO_HISTORY = Moments(*np.zeros((2, 0, 0, 0, 0))), np.zeros((0, 0, 0))
 
 
 def _work(size: int) -> Array:
@@ -106,20 +118,21 @@ def run_filter(stretch: Stretch, start: Moments, keep: bool = False) -> Filtered
     pattern, change, view, noise, data, shocks, drift = stretch
     end, (columns, d), (_, outputs, steps) = start.copy(), start.means.shape, data.shape
     innovations, variances = np.empty((columns, outputs, steps)), np.empty((outputs, steps))
-    kept = steps * keep, outputs
-    history = Moments(np.empty((*kept, columns, d)), np.empty((*kept, d, d)))
-    gains = np.empty((*kept, d))
+    history, gains = _NO_HISTORY
+    if keep:
+        history = Moments(np.empty((steps, outputs, columns, d)), np.empty((steps, outputs, d, d)))
+        gains = np.empty((steps, outputs, d))
     system = change, shocks, drift, view, noise, data
     run = _recursions().forward(pattern.compiled)
-    run(pattern.arrays, *system, *end, innovations, variances, *history, gains, _work(d))
-    return Filtered(end, innovations, variances, history, gains)
+    sums = run(pattern.arrays, *system, *end, innovations, variances, *history, gains, _work(d))
+    return Filtered(end, innovations, variances, history, gains, *sums)
 
 
 def run_smoother(
     stretch: Stretch, filtered: Filtered, end: Moments | None, keep: bool = False
 ) -> Smoothed:
     """From r and N at the `end`, which are None where no data follow."""
-    pattern, (_, innovations, variances, history, gains) = stretch.pattern, filtered
+    pattern, (_, innovations, variances, history, gains, *_) = stretch.pattern, filtered
     columns, d, kept = len(innovations), pattern.size, len(gains) * keep
     start = Moments(np.zeros((columns, d)), np.zeros((d, d)))
     if end is not None:
@@ -149,6 +162,8 @@ def run_tangent(unrolled: bool, change: Array, *others: Any) -> None:
 def stretches(steps: int, size: int, outputs: int = 1, columns: int = 1) -> list[slice]:
     """Short enough for a history to stay in cache, and long enough to keep few checkpoints."""
     kept = outputs * size * (size + columns)
+    if 0 < steps <= _MOST_STEPS and steps * kept <= _MOST_KEPT:
+        return [slice(0, steps)]
     length = int(min(max(_MOST_KEPT // kept, steps**0.5), _MOST_STEPS))
     return [slice(first, min(first + length, steps)) for first in range(0, steps, length)]
 
@@ -171,10 +186,10 @@ class Sweep:
         for part in self.parts:
             stretch = self.stretch_at(part)
             filtered = run_filter(stretch, checkpoints[-1], keep)
-            means, fed = filtered.end.means, max(len(stretch.data), len(stretch.drift))
-            if 0 < fed < len(means) and np.abs(means[fed:]).max() < _FORGOTTEN:
-                means = means[:fed]
-            checkpoints.append(Moments(means, filtered.end.covariance))
+            end, fed = filtered.end, max(len(stretch.data), len(stretch.drift))
+            if 0 < fed < len(end.means) and np.abs(end.means[fed:]).max() < _FORGOTTEN:
+                end = Moments(end.means[:fed], end.covariance)
+            checkpoints.append(end)
             yield part, stretch, filtered
         self.checkpoints = checkpoints
 

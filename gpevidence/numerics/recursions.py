@@ -5,6 +5,7 @@ unroll and the state stays in registers, which is three to six times faster. `wo
 space for the others.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from hashlib import blake2b
@@ -20,7 +21,7 @@ from gpevidence.numerics.rows import add, clear, copy, dot, scratch
 _PATTERN = types.UniTuple(types.Array(types.uint32, 1, "C", readonly=True), 7)
 
 
-def _compile(function: Callable[..., None], arguments: list[Any], variant: object) -> Any:
+def _compile(function: Callable[..., Any], arguments: list[Any], variant: object) -> Any:
     # Variants are cached under their own names, since symbols from two processes could collide.
     function.__qualname__ += "_" + blake2b(repr(variant).encode(), digest_size=8).hexdigest()
     return compiled(*arguments, *written(3), allocates=False)(function)
@@ -92,26 +93,34 @@ def forward(fixed: Pattern) -> Any:
         kept_P: Array,
         kept_gains: Array,
         work: Array,
-    ) -> None:
+    ) -> tuple[float, float, float, float]:
         d = size if size else len(covariance)
         outputs = known_outputs if size else len(variances)
         rows, columns, moving, seen, restored, above, beside = known if size else pattern
         P, D, W = scratch(work, 0, d), scratch(work, 1, d), scratch(work, 2, d)
         h, Ph, x = scratch(work, 3, d)[0], scratch(work, 4, d)[0], scratch(work, 5, d)[0]
         mean = scratch(work, 6, d)[0]
+        logdet, product, misfit, shares, most = 0.0, 1.0, 0.0, 0.0, 0.0
         for i in range(d):
             copy(P[i], covariance[i], d)
         for k in range(data.shape[2]):
             E = change[:, _at(change.shape[1], k)]
             for o in range(outputs):
                 clear(Ph, d)
+                share = 0.0
                 for s in range(len(seen)):
                     h[s] = view[o, s, _at(view.shape[2], k)]
+                    share += h[s] * h[s]
                     add(Ph, h[s], P[seen[s]], d)
                 S = noise[o, _at(noise.shape[1], k)]
                 for s in range(len(seen)):
                     S += h[s] * Ph[seen[s]]
                 variances[o, k], precision = S, 1 / S
+                shares, most = shares + share * precision, max(most, share * precision)
+                if 1e-100 < product * S < 1e100:  # a logarithm would take longer than the step
+                    product *= S
+                elif math.inf != S:
+                    logdet, product = logdet + math.log(product) + math.log(S), 1.0
                 if len(kept_P):
                     for i in range(d):
                         kept_gains[k, o, i] = Ph[i] * precision
@@ -124,6 +133,7 @@ def forward(fixed: Pattern) -> Any:
                     for s in range(len(seen)):
                         v -= h[s] * mean[seen[s]]
                     innovations[c, o, k] = v
+                    misfit += 0.0 if c else v * precision * v
                     add(mean, v * precision, Ph, d)
                     if len(kept_P):
                         copy(kept_m[k, o, c], mean, d)
@@ -148,6 +158,7 @@ def forward(fixed: Pattern) -> Any:
                     add(P[i], -Ph[i] * precision, Ph, d)
         for i in range(d):
             copy(covariance[i], P[i], d)
+        return logdet + math.log(product), misfit, shares, most
 
     return _compile(
         run_filter, [_PATTERN, *given(2, 2, 3, 3, 2, 3), *written(2, 2, 3, 2, 4, 4, 3)], fixed

@@ -150,14 +150,13 @@ class Filtering:
         triangle, order = np.zeros((q + 1, q + 1)), [*range(1, q + 1), 0]
         triangle.reshape(-1)[: -1 : q + 2] = self._widths**-0.5
         logdet = misfit = sharpest = 0.0
-        for _, _, (_, innovations, variances, *_) in sweep.forward():
-            weights = variances**-0.5
-            logdet += np.log(variances).sum(where=variances != np.inf)
-            sharpest = max(sharpest, (weights.max(axis=1) * series.largest).max())
-            white = (innovations * weights).reshape(len(innovations), -1)
-            if len(white) == 1:
-                misfit += np.vecdot(white, white)[0]
+        for _, _, filtered in sweep.forward():
+            logdet += filtered.logdet
+            sharpest = max(sharpest, *(series.largest / np.sqrt(filtered.variances.min(axis=1))))
+            if len(innovations := filtered.innovations) == 1:
+                misfit += filtered.misfit
             else:
+                white = (innovations / np.sqrt(filtered.variances)).reshape(len(innovations), -1)
                 stack = np.concatenate([triangle.T, white[order]], axis=1).T
                 triangle = lapack.dgeqrf(stack, overwrite_a=1)[0][: q + 1] * _upper(q + 1)
         if not math.isfinite(logdet + misfit + triangle.sum()):

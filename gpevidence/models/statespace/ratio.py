@@ -73,6 +73,5 @@ def _profile(a: Filtering, b: Filtering, logs: Array) -> Array:
     white = innovations[:, ::-1] / np.sqrt(variances)
     pivots = 2 * np.log(np.abs(np.linalg.qr(white.mT, "raw")[0].diagonal(axis1=1, axis2=2)))
     count = a.series.count + 1 - len(a.start.means)
-    logdet = np.log(variances).sum(axis=(1, 2), where=variances < np.inf)
-    energies = logdet + pivots[:, :-1].sum(axis=1) + count * pivots[:, -1]
+    energies = [run.logdet for run in runs] + pivots[:, :-1].sum(axis=1) + count * pivots[:, -1]
     return np.array([energies, pivots[:, -1] - np.log(count)])

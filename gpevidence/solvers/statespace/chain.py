@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpevidence.checks import Array
+from gpevidence.checks import Array, read_only
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.markov import Steps, Term
 from gpevidence.numerics.kalman import Moments, Stretch, Sweep, stretches
@@ -49,10 +49,17 @@ def _pattern(shapes: tuple[tuple[int, int, bool, bool], ...], unrolled: bool) ->
     return Pattern(rows, columns, tuple(seen), tuple(restored), unrolled=unrolled)
 
 
+@lru_cache(16)
+def _prior(columns: int, size: int) -> Moments:
+    return Moments(read_only(np.zeros((columns, size))), read_only(np.eye(size)))
+
+
 def _stacked(arrays: list[Array]) -> Array:
     if len(arrays) == 1:
         return arrays[0]
-    stack = np.empty((sum(map(len, arrays)), max([1, *(array.shape[1] for array in arrays)])))
+    if len(widths := {array.shape[1] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    stack = np.empty((sum(map(len, arrays)), max(widths, default=1)))
     for array, place in zip(arrays, consecutive(map(len, arrays)), strict=True):
         stack[place] = array
     return stack
@@ -82,7 +89,7 @@ class Chain(NamedTuple):
         return [slice(first + p.start, first + p.stop) for p in stretches(stop - first, self.size)]
 
     def prior(self, columns: int) -> Moments:
-        return Moments(np.zeros((columns, self.size)), np.eye(self.size))
+        return _prior(columns, self.size)
 
     def terms(self, times: Array) -> list[Term]:
         """For a step from each of these times but the last."""
@@ -94,7 +101,7 @@ class Chain(NamedTuple):
         change = _stacked([t.change.reshape(len(t.change) ** 2, -1) for t in terms if t.moves])
         view = _stacked([term.view for term in terms])
         if self.jitter:
-            diagonal = prior_variances(view)
+            diagonal = np.add.reduce(view * view)
             noise = noise + self.jitter * (diagonal if diagonal.all() else diagonal.mean())
         return Stretch(pattern, change, view[None], noise[None], B.T[:, None])
 
@@ -109,7 +116,3 @@ class Chain(NamedTuple):
             lambda part: self.stretch(terms_of(part), noise[part], B[part]),
             self.prior(B.shape[1]),
         )
-
-
-def prior_variances(view: Array) -> Array:
-    return np.add.reduce(view * view)

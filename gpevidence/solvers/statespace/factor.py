@@ -20,11 +20,13 @@ from gpevidence.solvers.base import (
     Whole,
     with_least_jitter,
 )
-from gpevidence.solvers.statespace.chain import Chain, consecutive, prior_variances
+from gpevidence.solvers.statespace.chain import Chain, consecutive
 from gpevidence.solvers.statespace.left_out import left_out
 from gpevidence.solvers.statespace.predictor import KalmanPredictor
 
 _ZERO = np.zeros((1, 1))
+# Up to here no product wakes BLAS's threads, and holding them back would itself take longer.
+_FEW_ROWS = 2000
 
 
 class _Settled(NamedTuple):
@@ -48,20 +50,17 @@ class KalmanFactor(Whole, Lazy[_Settled]):
     def _attempt(self, B: Array, jitter: float) -> Array:
         """The innovations' variances are the pivots of K's Cholesky factor."""
         gram, logdet, errors = np.zeros((B.shape[1],) * 2), 0.0, float(len(B))
-        chain = self._unsettled._replace(jitter=jitter)
+        chain = self._unsettled._replace(jitter=jitter) if jitter else self._unsettled
         sweep = chain.sweep(B, self._terms)
-        for _, stretch, (_, innovations, variances, *_) in sweep.forward():
-            weights = 1 / variances[0]
-            if self._found is None:
-                logdet += np.add.reduce(np.log(variances[0]))
-                shares = prior_variances(stretch.view[0]) * weights
-                if not (math.isfinite(logdet) and EPSILON * np.maximum.reduce(shares) < 0.1):
-                    raise NumericalError("The covariance matrix is singular to rounding error.")
-                errors += np.add.reduce(shares)
-            gram += _products(innovations[:, 0], weights)
+        for _, _, filtered in sweep.forward():
+            logdet, errors = logdet + filtered.logdet, errors + filtered.shares
+            if not (math.isfinite(logdet) and EPSILON * filtered.most_share < 0.1):
+                raise NumericalError("The covariance matrix is singular to rounding error.")
+            rows = filtered.innovations[:, 0]
+            gram += filtered.misfit if len(rows) == 1 else matmul(rows / filtered.variances, rows.T)
         if self._found is None:
             rounding = 0.3 * EPSILON * errors
-            self._found = _Settled(chain, float(logdet), rounding, B, sweep.checkpoints)
+            self._found = _Settled(chain, logdet, rounding, B, sweep.checkpoints)
             self._jitters = (jitter,)
         return gram
 
@@ -92,13 +91,13 @@ class KalmanFactor(Whole, Lazy[_Settled]):
         if B is self._settled.columns:
             sweep.resume(self._settled.checkpoints, mixture)
         pushed = _Pushforward(chain, count * directions)
-        with threads_for(1):
+        with threads_for(len(B) > _FEW_ROWS):
             for part, stretch, _, smoothed in sweep.backward():
                 alpha[part], noise[part] = smoothed.alpha[0, 0], smoothed.noise[0]
                 if chain.jitter:
                     pull = noise[part] if stretch.view.shape[-1] > 1 else noise[part].sum()
                     smoothed.view[:] += 2 * chain.jitter * stretch.view * pull
-                own = [term.linearised() for term in terms(part)]
+                own = [term.linearised() for term in terms(part)] if directions else terms(part)
                 for index, slope in _contracted(own, smoothed):
                     gradient[index] += slope
                 if directions:
@@ -131,13 +130,6 @@ class _LastTerms:
 
     def __reduce__(self) -> tuple[type, tuple[Chain]]:
         return _LastTerms, (self._chain,)
-
-
-def _products(rows: Array, weights: Array) -> Array:
-    """Not through BLAS for one row, where it would wake threads for a moment's work."""
-    if len(rows) == 1:
-        return np.einsum("ik,ik->i", rows * weights, rows)
-    return matmul(rows * weights, rows.T)
 
 
 def _contracted(terms: list[Term], smoothed: Smoothed) -> Iterator[tuple[int, float]]:
