@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from gpevidence.io.tables.sheet import Style, read_sheet
 from gpevidence.io.tables.spreadsheet import as_csv
 from gpevidence.kernels import RBF, ChangePoint, Linear, Matern, Matern12, Matern32, Periodic
 from gpevidence.kernels.text import KERNELS, parse_kernel
+from tests.saved import cases
 
 _rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -240,6 +242,22 @@ def test_dates_in_digits_are_read_when_declared(cell):
     assert kind.decoded(values).tolist() == [datetime(2024, 4, 1)]
 
 
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("Date", ["45322", "45323,75"], [datetime(2024, 1, 31), datetime(2024, 2, 1, 18)]),
+        ("saleDate", ["25569", "36526"], [datetime(1970, 1, 1), datetime(2000, 1, 1)]),
+        ("sales per day", ["45322", "45323"], [45322, 45323]),
+        ("updates", ["45322", "45323"], [45322, 45323]),
+        ("date", ["19753", "19754"], [19753, 19754]),
+        ("date", ["60340.25", "60341"], [60340.25, 60341]),
+        ("Julian date", ["51544.5", "51545"], [51544.5, 51545]),
+    ],
+)
+def test_only_a_spreadsheets_serial_numbers_are_taken_for_its_dates(name, cells, values):
+    assert decoded(saved(lines(f"{name};crop", *(f"{cell};1" for cell in cells))), 0) == values
+
+
 def test_options_and_other_columns_settle_what_is_ambiguous():
     assert column_of(["1,234", "5"], decimal="comma") == [1.234, 5]
     assert column_of(["1,234", "5"], decimal="point") == [1234, 5]
@@ -424,6 +442,7 @@ def test_search_plot_and_save(run):
         ("1,2\n3,4\n" + SERIES, [], "line 1: this looks like data"),
         ("x,y\n1,2\n\n2,-3\n", ["--warp", "log"], "at line 4 of data.csv"),
         ("x,y,e\n1,2,1\n2,3,-1\n", ["--error", "e"], "line 3: 'e' is '-1'"),
+        ("x,y,e\n1,2,5%\n2,3,5%\n", ["--error", "e"], "'5%', but the target has no unit"),
         ("x,y\n1,2\n1,3\n2,3\n", ["--no-noise"], "lines 2 and 3"),
         ('x,y\n1,2\n"2,3\n3,4\n', [], "quote"),
         ("x,y\n1,2\n€,3\n".encode("cp1252"), [], "--encoding"),
@@ -479,6 +498,38 @@ def test_predict_reads_each_column_as_the_model_did(run, refused):
     assert strict(out)["mean"] == pytest.approx(fit.predict(X[1:2]).mean)
     assert "time zone" in refused("predict", "m.gpe", saved("t,plot,wet\n2024-01-01,2,true\n"))
     assert "line 2: 't' is '5'" in refused("predict", "m.gpe", saved("t,plot,wet\n5,2,true\n"))
+
+
+def test_serial_dates_predict_as_written_ones_do(run, fit, model):
+    out, err = run("predict", model, saved("day,dose_mg,soil\n45322,900,clay\n"), "--json")
+    new = pd.DataFrame({"day": [datetime(2024, 1, 31)], "dose_mg": 900, "soil": "clay"})
+    assert strict(out)["mean"] == pytest.approx(fit.predict(new).mean)
+    assert "'45322' is read as 2024-01-31" in err
+
+
+def test_predict_holds_an_input_to_its_unit(run, refused):
+    table = lines("share,mass,y", *(f"{x}%,{x * x % 7} kg,{np.sin(x / 3):.3f}" for x in range(9)))
+    run("fit", saved(table), "--target", "y", "--save", "m.gpe")
+    expected = pytest.approx(gpevidence.load("m.gpe").predict([[5, 2]]).mean)
+
+    def asked(row, *options):
+        return "predict", "m.gpe", saved(lines("share,mass", row)), "--json", *options
+
+    assert strict(run(*asked("5 %,2 kg")).out)["mean"] == expected
+    assert "'0.05', but the model's column is in %" in refused(*asked("0.05,2 kg"))
+    assert "'2000 g', but the model's column is in kg" in refused(*asked("5%,2000 g"))
+    assert "though the model's column is in kg" in run(*asked("5%,2")).err
+    assert strict(run(*asked("5,2 kg", "--numbers", "share")).out)["mean"] == expected
+
+
+def test_units_are_checked_only_where_the_file_kept_them(run, refused):
+    old, new = (str(cases.FOLDER / f"{name}.gpe") for name in ("v1-series", "v2-units"))
+    assert "is in %" in refused("predict", new, saved("share,x\n0.05,1\n"))
+    assert "has no unit" in refused("predict", new, saved("share,x\n5%,1%\n"))
+    gpevidence.save(gpevidence.load(old), "again.gpe")
+    expected = pytest.approx(gpevidence.load(old).predict([[5, 1]]).mean)
+    for path in (old, "again.gpe"):
+        assert strict(run("predict", path, "data.csv", "--json").out)["mean"] == expected
 
 
 def test_predict_with_a_model_of_arrays(run, refused):
@@ -581,13 +632,32 @@ def test_the_manuals_commands_run(run, page):
         np.testing.assert_allclose(pd.read_csv("forecast.csv")["mean"], sales[24:], atol=4)
 
 
+def test_an_interrupt_ends_a_command_quietly_and_leaves_the_old_file(capsys, monkeypatch):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np.lib.format, "write_array", interrupted)
+    with pytest.raises(SystemExit, match="130"):
+        main(["fit", saved(SERIES), "--target", "y", "--save", saved("old", "m.gpe")])
+    assert not capsys.readouterr().out
+    assert (Path("m.gpe").read_text(), len([*Path().iterdir()])) == ("old", 2)
+
+
+@pytest.mark.parametrize("command", ["fit", "predict", "compare", "demo", "traces"])
+def test_each_command_has_help(capsys, command):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert import_module(f"gpevidence.cli.{command}").__doc__[:20] in capsys.readouterr().out
+
+
 def test_the_commands_load_no_heavy_library():
     code = (
         "import sys; from gpevidence.cli import main\n"
-        "assert not {'clevercsv', 'scipy.optimize'} & set(sys.modules)\n"
+        "assert not {'clevercsv', 'scipy.optimize', 'gpevidence.io'} & set(sys.modules)\n"
         "main('fit data.csv --target y --save m.gpe'.split())\n"
         "main('predict m.gpe data.csv'.split()); print(*sys.modules)"
     )
     saved(SERIES)
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pandas", "polars", "sklearn", "matplotlib", "numba", "scipy.stats"} & set(loaded)
+    heavy = {"clevercsv", "matplotlib", "numba", "pandas", "polars", "scipy.stats", "sklearn"}
+    assert not heavy & set(loaded)

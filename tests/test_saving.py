@@ -8,6 +8,7 @@ import os
 import pickle
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -90,6 +91,15 @@ def test_files_of_every_version_still_open(file):
         rtol = 1e-3 if key.startswith("error of") else 1e-7  # those come from finite differences
         np.testing.assert_allclose(found[key], value, rtol=rtol, err_msg=key)
     assert ("converged" in str(fit)) == (fit.converged is not None)
+
+
+@pytest.mark.parametrize("name", ["kernels", "series", "vecchia", "inducing", "experts", "sparse"])
+def test_a_loaded_fit_predicts_from_several_threads_at_once(name):
+    fit = load(cases.FOLDER / f"v1-{name}.gpe")
+    expected = json.loads((cases.FOLDER / "v1.json").read_text())[name]["std"]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: fit.predict(cases.POINTS).std, range(8)))
+    np.testing.assert_allclose(found, [expected] * 8, rtol=1e-7)
 
 
 def test_an_old_fit_of_a_function_is_still_of_the_same_observations():

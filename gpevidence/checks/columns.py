@@ -22,14 +22,14 @@ FEWEST_ROWS_OF_IDENTIFIER, IDENTIFYING_SHARE = 8, 0.8
 class Column(NamedTuple):
     """Dates are days since `origin`, durations are days, and categories are places in `levels`.
 
-    `unit` is what stood beside the numbers in a file, such as % or kg.
+    `unit` is what stood beside the numbers in a file, such as % or kg, or None if not known.
     """
 
     kind: Literal["number", "date", "duration", "category"] = "number"
     levels: tuple[Any, ...] = ()
     origin: Any = None
     aware: bool = False
-    unit: str = ""
+    unit: str | None = ""
 
     @property
     def is_numeric(self) -> bool:

@@ -6,35 +6,44 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 
 from gpevidence.checks.wording import worded
-from gpevidence.cli import compare, demo, fit, predict, traces
 from gpevidence.cli.output import WORDING, tell
 
 _COMMANDS = {
-    "fit": (fit, "fit a Gaussian process to a table"),
-    "predict": (predict, "add a saved fit's predictions to a table"),
-    "compare": (compare, "rank kernels for a table by their evidence"),
-    "demo": (demo, "fit a bundled data set"),
-    "traces": (traces, "evidences and Bayes factors from BEAST and MrBayes output"),
+    "fit": "fit a Gaussian process to a table",
+    "predict": "add a saved fit's predictions to a table",
+    "compare": "rank kernels for a table by their evidence",
+    "demo": "fit a bundled data set",
+    "traces": "evidences and Bayes factors from BEAST and MrBayes output",
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def _parser(first: Sequence[str]) -> argparse.ArgumentParser:
+    """Only the command that comes `first` is imported, as that takes most of a small job's time."""
     parser = argparse.ArgumentParser(
         prog="gpevidence", description="Gaussian process regression, and model comparison."
     )
     parser.add_argument("--version", action="version", version=version("gpevidence"))
     commands = parser.add_subparsers(required=True, metavar="command")
-    for name, (module, purpose) in _COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose)
+        if name in first:
+            module = import_module(f"gpevidence.cli.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a column's letters, or ±
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    options = parser.parse_args(arguments)
     try:
+        options = _parser(arguments[:1]).parse_args(arguments)
         with warnings.catch_warnings(), worded(WORDING):
             warnings.showwarning = lambda message, *_, **__: tell(f"gpevidence: {message}")
             options.run(options)
@@ -42,11 +51,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would flush again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        parser.exit(1)
+        sys.exit(1)
     except KeyboardInterrupt:
-        parser.exit(130)
+        sys.exit(130)
     except (ValueError, OSError, MemoryError, ArithmeticError) as error:
         message = str(error) or "There is not enough memory. Use fewer rows."
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}."
-        parser.exit(1, f"gpevidence: {message}\n")
+        tell(f"gpevidence: {message}")
+        sys.exit(1)

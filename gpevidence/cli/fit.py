@@ -2,16 +2,17 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpevidence.cli import training
 from gpevidence.cli.output import check_outputs, tell
 from gpevidence.cli.reading import number, rows_as_lines
 from gpevidence.gp import GP, GPFit
-from gpevidence.gp.search import KernelSearch, search
 from gpevidence.io.atomic import replacing
-from gpevidence.io.saved import save
 from gpevidence.io.strict import strict_json
+
+if TYPE_CHECKING:
+    from gpevidence.gp.search import KernelSearch
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -44,6 +45,8 @@ def run(options: argparse.Namespace) -> None:
     shared = {"seed": options.seed, "progress": options.progress}
     with rows_as_lines(options.data, data.sheet.lines):
         if options.search:
+            from gpevidence.gp.search import search
+
             tell(f"Searching for a kernel for {data}.")
             shared |= {"seconds": options.seconds} if options.seconds else {}
             found = search(data.X, data.y, rows=options.rows, **shared, **data.options)
@@ -53,6 +56,8 @@ def run(options: argparse.Namespace) -> None:
             tell(f"Fitting {data}.")
             fit = model.fit(starts=options.starts, **shared)
     if options.save:
+        from gpevidence.io.saved import save
+
         save(fit, options.save)
         tell(f"Saved the fit to {options.save}.")
     if options.json:
@@ -88,7 +93,7 @@ def _draw(fit: GPFit, path: Path) -> None:
         figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=150)
 
 
-def _record(fit: GPFit, found: KernelSearch | None) -> dict[str, Any]:
+def _record(fit: GPFit, found: "KernelSearch | None") -> dict[str, Any]:
     record: dict[str, Any] = {
         "kernel": fit.model.formula,
         "log_marginal_likelihood": fit.log_marginal_likelihood,

@@ -16,6 +16,7 @@ _TOTALS = {"likelihood", "lnl", "lnlike", "lnlikelihood", "loglikelihood", "logl
 _STEP = re.compile(r"step\d+")
 # An alignment that is all gaps has a log likelihood of 0, but for rounding.
 _NO_DATA = 1e-6
+_RISING = "The first column must rise: if runs were joined or restarted, give each its own file"
 
 
 class Chain(NamedTuple):
@@ -103,8 +104,7 @@ def _require_order(log: Log, read: Columns, in_order: Array, rule: str = "") -> 
         earlier, later = read.states[row : row + 2]
         raise log.damage(
             read.lines[row + 1],
-            f"{log.names[0]} {later:.15g} follows {earlier:.15g}. "
-            + (rule or "It must rise: if runs were joined or restarted, give each its own file"),
+            f"{log.names[0]} {later:.15g} follows {earlier:.15g}. " + (rule or _RISING),
         )
 
 

@@ -1,6 +1,6 @@
 """The fits in this folder, made from simulated data. Their files are never written again.
 
-After a change of format, `python -m tests.saved.cases` adds those of the new version.
+`python -m tests.saved.cases` writes those that have no file yet, in today's version of the format.
 """
 
 import json
@@ -28,6 +28,8 @@ from gpevidence import (
 )
 from gpevidence import kernels as k
 from gpevidence import warps as w
+from gpevidence.checks.columns import Column
+from gpevidence.checks.table import Table
 from gpevidence.io.saved.archive import VERSION
 from gpevidence.models import ODE, Linear, NormalGamma, SparseBayes, StateSpace, System
 
@@ -133,6 +135,9 @@ def fits():
     t = np.linspace(0, 4, 12)
     seen, initial = np.exp(-t) + 0.01 * y[:12], {"a": None, "b": Parameter(0.0, fixed=True)}
     yield "ode", ODE(t, {"a": seen}, decay, {"rate": 1.0}, initial).fit(starts=1)
+    yield "units", GP(Table(X, (Column(unit="%"), Column()), ("share", "x")), y).condition()
+    jump = groups.assign(y=heights + 4 * (many[:, 0] > 0.5))[:40]
+    yield "gate", Experts(jump[["x", "group"]], jump.y, kernel=["linear", k.RBF(0.3)]).fit()
 
 
 def answers(name, fit):
@@ -143,7 +148,8 @@ def answers(name, fit):
         prediction = fit.forecast(3)
     else:
         inputs = {"frame": frame(3, 2)[0], "labels": labelled(3), "ode": [0.5, 5.0]}
-        inputs["groups"] = pd.DataFrame({"x": POINTS[:, 0], "group": ["a", "d", "new"]})
+        groups = pd.DataFrame({"x": POINTS[:, 0], "group": ["a", "d", "new"]})
+        inputs |= {"groups": groups, "gate": groups}
         prediction = fit.predict(inputs.get(name, POINTS))
     found = {"mean": prediction.mean, "std": prediction.std, "likelihood": fit.log_likelihood}
     found["interval"] = prediction.interval(0.999)  # which reaches a warp's tails
@@ -155,9 +161,10 @@ def answers(name, fit):
 
 
 if __name__ == "__main__":
-    with (FOLDER / f"v{VERSION}.json").open("x") as record:
-        expected = {}
-        for name, fit in fits():
+    record = FOLDER / f"v{VERSION}.json"
+    expected = json.loads(record.read_text()) if record.exists() else {}
+    for name, fit in fits():
+        if not any(FOLDER.glob(f"v*-{name}.gpe")):
             save(fit, FOLDER / f"v{VERSION}-{name}.gpe")
             expected[name] = answers(name, fit)
-        json.dump(expected, record, indent=1)
+    record.write_text(json.dumps(expected, indent=1))

@@ -15,7 +15,7 @@ import numpy as np
 from gpevidence.checks import Array, read_only
 from gpevidence.io.atomic import replacing
 
-FORMAT, VERSION = "gpevidence fit", 1
+FORMAT, VERSION = "gpevidence fit", 2
 # A kernel may be 50 deep, at two levels each.
 MOST_BYTES, DEEPEST = 2**26, 128
 _DOCUMENT = "fit.json"

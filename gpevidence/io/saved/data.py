@@ -22,7 +22,7 @@ def describe_data(data: Observations) -> Record:
     given, table = data.given, data.table
     return {
         "X": given.X,
-        "columns": list(map(_describe_column, table.kinds)),
+        "columns": [kind._asdict() | {"levels": list(kind.levels)} for kind in table.kinds],
         "names": list(table.columns or table.keys),
         "flat": table.flat,
         "y": given.y,
@@ -36,11 +36,6 @@ def describe_data(data: Observations) -> Record:
         "tied": data.tied,
         "noise_floor": data.noise_floor,
     }
-
-
-def _describe_column(column: Column) -> Record:
-    record = {"kind": column.kind, "levels": list(column.levels), "origin": column.origin}
-    return record | {"aware": column.aware} | ({"unit": column.unit} if column.unit else {})
 
 
 def _counted(data: Observations) -> Array:
@@ -81,11 +76,12 @@ def _table(saved: Record) -> Table:
     return Table(X, kinds, tuple(names) * text, bool(saved["flat"]), tuple(names) * (not text))
 
 
-def _column(kind: Any, levels: list[Any], origin: Any, aware: bool, unit: str = "") -> Column:
+def _column(kind: Any, levels: list[Any], origin: Any, aware: bool, unit: Any = None) -> Column:
+    """Version 1 kept no unit."""
     as_choice(kind, "A column's kind", ("number", "date", "duration", "category"))
     if len(set(levels)) < len(levels) or isinstance(origin, np.datetime64) != (kind == "date"):
         raise ValueError("a column has a category twice, or dates without an origin")
-    return Column(kind, tuple(levels), origin, bool(aware), str(unit))
+    return Column(kind, tuple(levels), origin, bool(aware), None if unit is None else str(unit))
 
 
 def inputs_of(model: object) -> Table | None:

@@ -42,6 +42,8 @@ _WHOLE_WITH_UNIT = re.compile(r"[0-9]+([^\W\d_]{1,3})")
 _NAME_OF_DATES = re.compile("date|day|datum|month", re.IGNORECASE)
 # Stricter, since sales per day can be of a serial number's size.
 _NAME_OF_SERIALS = re.compile(r"((?<![A-Za-z])(date|DATE)|Date)(s|time)?(?![a-z])|(?i:datum)")
+_JULIAN = re.compile("julian|jd", re.IGNORECASE)
+_SERIAL_OF_2050 = "54789"
 
 
 def kind_of(cells: Cells) -> Kind:
@@ -64,7 +66,7 @@ def kind_of(cells: Cells) -> Kind:
             raise cells.refusal(cell, f"{problem}, or give {cells.option('categories')}.")
     if not are_plain and mostly(_is_written_as_a_date):
         return "date"
-    if _NAME_OF_SERIALS.search(cells.name) and are_serials(cells.present):
+    if _is_of_serial_dates(cells):
         return "date"
     named = _NAME_OF_DATES.search(cells.name)
     if named and mostly(lambda cell: len(cell) == len("20240131") and _is_date(cell)):
@@ -86,6 +88,12 @@ def kind_of(cells: Cells) -> Kind:
     if mostly(lambda cell: as_number(cell) or _NEARLY_A_NUMBER.fullmatch(cell)):
         return "number"
     return "category"
+
+
+def _is_of_serial_dates(cells: Cells) -> bool:
+    """Modified Julian dates are of much the same size, and are better left as numbers."""
+    is_named = _NAME_OF_SERIALS.search(cells.name) and not _JULIAN.search(cells.name)
+    return bool(is_named) and are_serials(cells.present) and max(cells.present) < _SERIAL_OF_2050
 
 
 def _is_written_as_a_date(cell: str) -> bool:
@@ -119,9 +127,9 @@ def read_column_as(cells: Cells, model: Column, any_unit: bool = False) -> tuple
     if model.kind == "date":
         values, aware = read_dates(cells)
         return model.encoded(values, model.aware if np.isnat(values).all() else aware, name)
-    if any_unit:
-        return read_numbers(cells)[0], model
     unit = "days" if model.kind == "duration" else model.unit
+    if any_unit or unit is None:
+        return read_numbers(cells)[0], model
     otherwise = f" or, to take the numbers as they stand, give {cells.option('numbers')}"
     return read_numbers_in(cells, unit, "the model's column", otherwise), model
 

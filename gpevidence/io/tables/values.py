@@ -81,8 +81,8 @@ def read_dates(cells: Cells, otherwise: str = "") -> tuple[Array, bool]:
             return cells.with_gaps(np.array(cells.present, "datetime64[us]"), "NaT"), False
     if are_serials(cells.present):
         dates = from_serials(cells.present)
-        first = f"{quoted(cells.present[0])} is read as {dates[0].astype('datetime64[D]')}"
-        cells.note(f"the dates are a spreadsheet's serial numbers: {first}.")
+        example = f"{quoted(cells.present[0])} is read as {dates[0].astype('datetime64[D]')}"
+        cells.note(f"the dates are a spreadsheet's serial numbers: {example}.")
         return cells.with_gaps(dates, "NaT"), False
     parsed = cells.parsed(as_date, f"which is not a date. Write it like 2024-01-31{otherwise}.")
     zones = {cell: date.aware for cell, date in parsed.items()}
