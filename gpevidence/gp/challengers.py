@@ -23,7 +23,7 @@ from gpevidence.solvers.clusters import Clusters, cluster_rows
 from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.vecchia import Neighbours, Vecchia
 
-_TERMS, _STEPS = 2000, 12
+_TERMS, _MORE_TERMS, _STEPS = 2000, 8000, 12
 _ROWS_SCREENED, _CLUSTER_ROWS = 8000, 200
 # In nats a row, on a sample: a descent stops at the first gain, and the second is of interest.
 _SETTLED, _PROMISING = 1e-3, 0.02
@@ -73,9 +73,19 @@ class Challengers:
     def _on_neighbours(
         self, neighbours: Neighbours, near: Array, start: Array, best: Array
     ) -> Iterator[Array]:
-        terms = neighbours.conditioned(self._structure.kernel_at(near)).sampled(_TERMS)
-        energy, n = self._energy(self._rows, terms), len(self._rows.y)
-        yield from _followed(energy, start, _SETTLED * n, _at(energy, best) - _PROMISING * n)
+        """A promising end is followed further, on more terms and on neighbours of its own.
+
+        Left halfway down a fine valley it could pass to inducing points, which push it back out.
+        """
+        n = len(self._rows.y)
+
+        def on_terms(near: Array, count: int) -> Energy:
+            terms = neighbours.conditioned(self._structure.kernel_at(near)).sampled(count)
+            return self._energy(self._rows, terms)
+
+        energy = on_terms(near, _TERMS)
+        for end in _followed(energy, start, _SETTLED * n, _at(energy, best) - _PROMISING * n):
+            yield from _followed(on_terms(end, _MORE_TERMS), end, _SETTLED * n / 10, np.inf)
 
     def _finer(self, best: Array) -> Iterator[Array]:
         """From the finest term's lengthscales at a few times the spacing of the rows."""

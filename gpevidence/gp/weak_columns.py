@@ -33,7 +33,7 @@ def restored(
 ) -> list[Array]:
     """A start that sees each such column, if the residuals of these parts of X show any."""
     spread = X.std(axis=0)
-    suspects = {}
+    suspects: dict[int, int] = {}
     for node, slot in free_lengthscales(structure, binding):
         if slot.shape and not node.metric:
             for entry, column in enumerate(node.positions(len(spread)), slot.where.start):
@@ -48,8 +48,8 @@ def restored(
         with suppress(NumericalError):
             solution = part.solve(best, rough=True)
             alpha = solution.factor.solve(solution.residual)[:, 0]
-            bins = map(np.searchsorted, edges, part.rows.X.T[list(suspects)])
-            found.append([_projected(own, alpha) for own in bins])
+            each = zip(edges, part.rows.X.T[list(suspects)], strict=True)
+            found.append([_projected(own.searchsorted(x), alpha) for own, x in each])
     start = best.copy()
     for (column, entry), own in zip(suspects.items(), zip(*found, strict=True), strict=False):
         if waves := _waves_seen(*np.swapaxes(own, 0, 1)):
