@@ -1,7 +1,7 @@
 """The last rungs of a search that ends on an approximation, which each rung lays out afresh."""
 
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from gpevidence.model import Energy, LogLikelihood, Mode, Plan, Rung
 from gpevidence.model.energy import Likelihood
 from gpevidence.parameters import Layout
 from gpevidence.solvers.approximate import Frozen
+from gpevidence.solvers.dense import Dense
+
+if TYPE_CHECKING:
+    from gpevidence.gp.fit import GPFit
 
 _FEWEST_ROWS, _FEWEST_ANCHORED = 4000, 100_000
 # The last rung is laid out again if a value, or the number of points, has moved by this factor.
@@ -24,6 +28,18 @@ _REACH = 0.5
 def rows_learnt_on(structure: Structure, frozen: Any, rows: int) -> int:
     """The default spends no more on a step than it can afford."""
     return int(min(rows, frozen.affordable)) if structure.solver.name == "auto" else rows
+
+
+def vecchias_loss(fit: "GPFit") -> float:
+    """How far the exact likelihood lies above the peak of Vecchia's, which this fit is at.
+
+    That differs between kernels by far more than their evidence may, and most for sums. What is
+    left is that the exact peak lies a little aside, and so higher still.
+    """
+    structure, rows = fit.model._structure, fit._rows
+    dense = Dense().prepare(rows.X, fit.kernel)
+    exact = MarginalLikelihood(structure, rows, dense.factor, solve_mean=True, solve_scale=True)
+    return exact(fit._values).value - fit.log_likelihood
 
 
 class _Anchored:

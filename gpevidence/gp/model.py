@@ -1,7 +1,7 @@
 """Gaussian process regression: the model."""
 
 from collections.abc import Collection
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gpevidence.checks import Array
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.integrand import GPIntegrand
+from gpevidence.gp.large import vecchias_loss
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.means import MeanOption, MeanParts
 from gpevidence.gp.noise import Noise
@@ -22,6 +23,7 @@ from gpevidence.model import Fingerprint, Mode, Model, Plan
 from gpevidence.model.table import describe_shape
 from gpevidence.parameters import Slot, Value
 from gpevidence.solvers import Factor, Solver, SolverOption, Vecchia, choose_solver
+from gpevidence.solvers.automatic import can_factorise_once
 from gpevidence.warps.chain import WarpOption
 
 
@@ -135,8 +137,10 @@ class GP(Model[GPFit]):
         return GPIntegrand(self, widen)
 
     def _alongside(self, rivals: Collection[Any]) -> Self:
-        """An approximation loses likelihood, so if one rival needs it then all take it."""
-        approximated = (r._evidence_solver for r in rivals if isinstance(r, GP))
+        """An approximation loses likelihood, so if one rival keeps that loss then all take it."""
+        approximated = (
+            r._evidence_solver for r in rivals if isinstance(r, GP) and not r._is_lifted
+        )
         shared = next((each for each in approximated if isinstance(each, Vecchia)), None)
         return self._with(shared) if shared and self._solver_option == "auto" else self
 
@@ -148,6 +152,21 @@ class GP(Model[GPFit]):
     def _evidence_solver(self) -> Solver:
         X, kernel = self._data.rows.X, self._binding.kernel
         return choose_solver(self._solver_option, X, kernel, many_calls=True)
+
+    @cached_property
+    def _best(self) -> GPFit:
+        """What an evidence is built around, if anything: the same for every seed and prior."""
+        return self._with(self._evidence_solver).fit(progress=False)
+
+    @property
+    def _is_lifted(self) -> bool:
+        """Whether evidence takes the height of Vecchia's peak from one exact factorisation."""
+        is_chosen = self._solver_option == "auto" and isinstance(self._evidence_solver, Vecchia)
+        return is_chosen and can_factorise_once(len(self._data.rows.y))
+
+    @cached_property
+    def _lift(self) -> float:
+        return vecchias_loss(self._best) if self._is_lifted else 0.0
 
     @property
     def kind(self) -> str:

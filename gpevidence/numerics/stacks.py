@@ -5,9 +5,22 @@ Only the upper triangle is read, and it is overwritten by U, where UᵀU is the 
 """
 
 import numpy as np
+from numba import types
 
 from gpevidence.checks import Array
 from gpevidence.numerics.compiled import compiled, written
+
+
+@compiled(*written(1), types.Array(types.uint32, 2, "C"), *written(3), allocates=False)
+def scatter(values: Array, places: Array, K: Array) -> None:
+    """Fill the upper triangles, row by row, with the values at these places."""
+    size, _, lanes = K.shape
+    entry = 0
+    for i in range(size):
+        for j in range(i, size):
+            for b in range(lanes):
+                K[i, j, b] = values[places[entry, b]]
+            entry += 1
 
 
 @compiled(*written(3))

@@ -34,6 +34,10 @@ _SURE, _MOST_ROWS_ORDERED_FIRST = 1e-4, 200_000
 _ROWS_SAMPLED, _ROWS_PREDICTED = 1000, 48
 
 
+def can_factorise_once(rows: int) -> bool:
+    return rows <= _MOST_ROWS_FACTORISED and 8 * rows**2 < 0.5 * memory_limit()
+
+
 class Automatic(Solver):
     name, kind = "auto", "approximate"
 
@@ -102,9 +106,7 @@ class _Choice(Neighbours):
 
     def _pays(self, kernel: Kernel, level: float, approximation: Prepared) -> bool:
         n = len(self.X)
-        if not isinstance(approximation, Conditioned):
-            return False
-        if n > _MOST_ROWS_FACTORISED or 8 * n**2 > 0.5 * memory_limit():
+        if not (isinstance(approximation, Conditioned) and can_factorise_once(n)):
             return False
         noise, usual = self._even_noise(kernel, level), approximation.solver.prediction_neighbours
         samples = (approximation.sampled(_ROWS_PREDICTED, times * usual) for times in (1, 4))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from gpevidence import GP, Experts, GPRegressor, Inducing, Mean, Noise, Vecchia, compare
+from gpevidence import GP, Experts, GPRegressor, Inducing, Mean, Noise, Parameter, Vecchia, compare
 from gpevidence import kernels as k
 from tests.support import noisy_surface, rms, surface
 
@@ -159,7 +159,24 @@ def test_the_default_finds_a_column_too_weak_for_a_sample_to_show(small_machine)
     assert rms(p.mean - f(new)) < 0.025 and np.mean(abs(p.mean - f(new)) < 2 * p.latent_std) > 0.9
 
 
+def test_the_default_evidence_has_the_exact_height_at_vecchias_peak(small_machine):
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 2))
+    y = np.sin(9 * X[:, 0]) + np.cos(14 * X[:, 1]) + 0.1 * rng.normal(size=300)
+    first, second = (
+        k.RBF(*(Parameter(v, fixed=True) for v in (0.2, 1)), columns=c) for c in (0, 1)
+    )
+    models = [GP(X, y, first + second, mean="zero", solver=s) for s in ("auto", "vecchia", "dense")]
+    ours, plain, exact = (model.evidence("laplace") for model in models)
+    peak = models[1].fit()
+    loss = peak.energy - models[2].energy(peak.parameters)
+    assert ours.kind == "approximate" and loss > 5
+    assert ours.log_evidence == pytest.approx(plain.log_evidence + loss, abs=1e-4)
+    assert ours.log_evidence == pytest.approx(exact.log_evidence, abs=0.1 * loss)
+
+
 def test_rivals_share_one_approximation_and_never_a_bound(small_machine, monkeypatch):
+    monkeypatch.setattr("gpevidence.solvers.automatic._MOST_ROWS_FACTORISED", 200)
     for name in ("_FEWEST_FOR_MANY_CALLS", "_FEWEST_ROWS_FILTERED"):
         monkeypatch.setattr(f"gpevidence.solvers.{name}", 100)
     X, y = field(220, 0.1, 0.1, columns=1)

@@ -113,3 +113,16 @@ def test_gradients_match_differences_and_the_bound_is_below_the_exact_value(seed
             size = np.abs(values[name]) + 1e-3
             assert_allclose(gradient[name] * size, slope * size, rtol=1e-4, atol=1e-4, err_msg=name)
     assert energy >= exact.energy(values) - 1e-9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_evaluating_each_distinct_pair_once_changes_nothing(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 3))
+    X[-5:] = X[:5]
+    kernel = given(random_kernel(rng) + k.White() + k.RBF(columns=[0, 1], metric="rotated"), X)
+    noise, R = rng.uniform(0.1, 0.3, 200), rng.normal(size=(200, 2))
+    layout = Vecchia(7).prepare(X, kernel).near(kernel, noise)
+    plain, paired = (each.factor(kernel, noise) for each in (layout, layout.for_many_calls(0)))
+    assert_allclose(paired.gram(R), plain.gram(R), rtol=1e-9)
+    assert paired.logdet == pytest.approx(plain.logdet, rel=1e-10)

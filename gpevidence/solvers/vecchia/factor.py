@@ -5,6 +5,7 @@ U is never held. Each pass streams over the rows' small matrices, and returns on
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from gpevidence.solvers.base import (
     with_least_jitter,
 )
 from gpevidence.solvers.vecchia.neighbours import ABSENT, Ordering
+from gpevidence.solvers.vecchia.pairs import DistinctPairs
 from gpevidence.solvers.vecchia.predictor import VecchiaPredictor
 from gpevidence.solvers.vecchia.stack import Stack, chunks
 
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from gpevidence.solvers.vecchia import Vecchia
 
 _ROWS_CHECKED = 1000
+# Rows × neighbours², for about 300 MB.
+_MOST_ENTRIES_PAIRED = 1e8
 
 
 class _Part(NamedTuple):
@@ -39,25 +43,31 @@ class _Part(NamedTuple):
     X: Array
     members: Array
     weights: Array
+    pairs: DistinctPairs | None
 
     @classmethod
-    def of(cls, X: Array, members: Array, weights: Array) -> "_Part":
+    def of(cls, X: Array, members: Array, weights: Array, paired: bool) -> "_Part":
         used = np.zeros(len(X) + 1, bool)
         used[members] = True
         rows, places = np.flatnonzero(used[:-1]), np.empty(len(used), np.int32)
         places[rows], places[ABSENT] = np.arange(len(rows)), ABSENT
-        return cls(rows, np.ascontiguousarray(X[rows].T), places[members], weights)
+        members = places[members]
+        pairs = DistinctPairs(members, len(rows)) if paired else None
+        return cls(rows, np.ascontiguousarray(X[rows].T), members, weights, pairs)
 
     def stacks(
         self, kernel: Kernel, noise: Array, jitter: float, keep: bool = False
     ) -> Iterator[tuple[Stack, Array]]:
-        for some in chunks(*self.members.shape[::-1]):
+        known = repeat(None) if keep or not self.pairs else self.pairs.matrices(kernel, self.X)
+        for some, K in zip(chunks(*self.members.shape[::-1]), known, strict=False):
             members = self.members[:, some].astype(np.intp)
-            yield Stack(kernel, self.X, noise, members, jitter, keep), self.weights[some]
+            yield Stack(kernel, self.X, noise, members, jitter, keep, K), self.weights[some]
 
 
 class Conditioned(Frozen):
     """With `sample`, about so many of the rows' terms stand for them all."""
+
+    lift, _paired = 0.0, False
 
     def __init__(self, solver: "Vecchia", ordering: Ordering, sample: int | None = None) -> None:
         self.solver, self.ordering, self._sample = solver, ordering, sample
@@ -69,6 +79,15 @@ class Conditioned(Frozen):
 
     def stand_in(self, count: int, seed: int = 0) -> tuple[None, Frozen]:
         return None, self.sampled(count)
+
+    def for_many_calls(self, lift: float) -> Frozen:
+        """The same, set up for hundreds of values, with `lift` added to its log likelihood."""
+        own, entries = (
+            Conditioned(self.solver, self.ordering),
+            len(self.ordering.X) * self.neighbours**2,
+        )
+        own.lift, own._paired = lift, entries < _MOST_ENTRIES_PAIRED
+        return own
 
     @cached_property
     def shards(self) -> Shards:
@@ -85,7 +104,7 @@ class Conditioned(Frozen):
         members = ordering.earlier(rows, self.neighbours)
 
         def part(some: slice) -> _Part:
-            return _Part.of(ordering.X, members[:, some], weights[some])
+            return _Part.of(ordering.X, members[:, some], weights[some], self._paired)
 
         return Shards(threaded_map(part, part_slices(len(rows), 2048)), threaded=True)
 
@@ -107,7 +126,7 @@ class VecchiaFactor(Lazy[_Settled]):
         self, layout: Conditioned, kernel: Kernel, noise: Array, jitters: Sequence[float]
     ) -> None:
         self._layout, self._kernel, self._noise, self._jitters = layout, kernel, noise, jitters
-        self.solver = layout.solver
+        self.solver, self.penalty = layout.solver, -layout.lift
 
     def gram(self, B: Array) -> Array:
         def attempt(jitter: float) -> Array:
@@ -137,9 +156,12 @@ class VecchiaFactor(Lazy[_Settled]):
         return solved
 
     def inverse_diagonal(self) -> Array:
-        return 1 / self.left_out(np.zeros((len(self._noise), 0)), None)[1]
+        return 1 / self.rows_left_out(np.zeros((len(self._noise), 0)))[1]
 
-    def left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array]:
+    def rows_left_out(self, B: Array) -> tuple[Array, Array]:
+        return self.groups_left_out(B, None)
+
+    def groups_left_out(self, B: Array, groups: Array | None) -> tuple[Array, Array]:
         return VecchiaPredictor(self._layout, self._kernel, self._noise, B).left_out(groups)
 
     def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:

@@ -71,7 +71,7 @@ class VecchiaPredictor(Predictor):
         return means, self._term.diagonal(X) - explained
 
     def left_out(self, groups: Array | None) -> tuple[Array, Array]:
-        """As `Factor.left_out`, with each row predicted as a new input would be."""
+        """As `Factor.groups_left_out`, with each row predicted as a new input would be."""
         errors, variances = np.empty(self._B.shape), np.empty(len(self._B))
 
         def batch(neighbours: Finder, rows: Array) -> None:

@@ -32,6 +32,7 @@ class Stack:
         X: The inputs, transposed.
         members: Of shape (size, sets). `ABSENT` ones come first, and count for nothing.
         keep: Whether `pushforward` will be wanted.
+        K: The kernel's upper triangles, if they are known. There is then no `pushforward`.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Stack:
         members: Array,
         jitter: float,
         keep: bool = False,
+        K: Array | None = None,
     ) -> None:
         from gpevidence.numerics import stacks
 
@@ -49,15 +51,8 @@ class Stack:
         self._kernel, self.members, self._jitter = kernel, members, jitter
         self._forward, self._backward = stacks.forward, stacks.backward
         size, sets = members.shape
-        self.points = X.take(members, axis=1).T
-        self._U = K = np.empty((size, size, sets))
         self._strips: list[tuple[slice, Block]] = []
-        # Strips cover little more than the triangle that is read.
-        edges = np.linspace(0, size, -(-size // _STRIP_ROWS) + 1).astype(int)
-        for rows in map(slice, edges[:-1], edges[1:]):
-            block = kernel.block(Pairs(self.points[:, rows], self.points[:, rows.start :], True))
-            K[rows, rows.start :] = np.moveaxis(block.value, 0, -1)
-            self._strips += [(rows, block)] * keep
+        self._U = K = self._evaluated(X, keep) if K is None else K
         diagonal, noise = K.reshape(-1, sets)[:: size + 1], self.gathered(noise)[0]
         self._is_felt = keep and bool(np.any(_FELT * jitter * diagonal > noise))
         diagonal += jitter * (diagonal if diagonal.all() else diagonal.mean()) + noise
@@ -70,6 +65,18 @@ class Stack:
         # A pivot is what is left of a diagonal entry, and carries that entry's rounding error.
         if not np.all(EPSILON * self.diagonal < 0.1 * diagonal**2):
             raise NumericalError("The covariance matrix is singular to rounding error.")
+
+    def _evaluated(self, X: Array, keep: bool) -> Array:
+        """In strips, which cover little more than the triangle that is read."""
+        size, sets = self.members.shape
+        self.points = points = X.take(self.members, axis=1).T
+        K = np.empty((size, size, sets))
+        edges = np.linspace(0, size, -(-size // _STRIP_ROWS) + 1).astype(int)
+        for rows in map(slice, edges[:-1], edges[1:]):
+            block = self._kernel.block(Pairs(points[:, rows], points[:, rows.start :], True))
+            K[rows, rows.start :] = np.moveaxis(block.value, 0, -1)
+            self._strips += [(rows, block)] * keep
+        return K
 
     def gathered(self, *arrays: Array) -> Array:
         """The members' rows of vectors or matrices, with all their columns along the first axis."""
