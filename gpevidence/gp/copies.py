@@ -44,13 +44,15 @@ class Repeats(NamedTuple):
 
 def _snapped(values: Array, tolerance: float) -> Array:
     """Each value, or the least of those that it is the same as."""
-    distinct, index = np.unique(values, return_inverse=True)
-    gaps = np.diff(distinct)
+    ordered = np.sort(values)
+    gaps, extent = ordered[1:] - ordered[:-1], ordered[-1] - ordered[0]
+    steps, gaps = ordered[1:][gaps > 0], gaps[gaps > 0]
     usual = np.sort(gaps)[int(0.85 * (len(gaps) - 1))] if len(gaps) else 0.0
-    size = np.minimum(np.abs(distinct[1:]), np.ptp(distinct))
-    apart = gaps > np.minimum(tolerance * size, _SAME_GAP * usual)
-    first = np.r_[True, apart]
-    return distinct[first][np.cumsum(first) - 1][index]
+    apart = gaps > np.minimum(tolerance * np.minimum(np.abs(steps), extent), _SAME_GAP * usual)
+    if apart.all():
+        return values
+    least = np.r_[ordered[0], steps[apart]]
+    return least[least.searchsorted(values, "right") - 1]
 
 
 def _sorted_by(keys: tuple[Array, ...]) -> Array:

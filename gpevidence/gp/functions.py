@@ -67,12 +67,10 @@ class Function(NamedTuple):
 
     def partials(self, X: Any, rows: int, values: Array) -> Iterator[tuple[int, Array]]:
         """Each free entry, and the derivative in it: the user's, or else by differences."""
-        layout, gradient = self.layout, None if self.shears else self.mean.gradient
+        gradient = None if self.shears else self.mean.gradient
         given = None if gradient is None else gradient(X, **self.arguments(values))
         for key, slot in self.slots.items():
-            for own, entry in enumerate(
-                () if slot.parameter.fixed else range(layout.size)[slot.where]
-            ):
+            for own, entry in enumerate(() if slot.parameter.fixed else slot.entries.flat):
                 if given is None:
                     yield entry, self._difference(X, rows, values, entry)
                 elif key not in given:
@@ -107,6 +105,17 @@ class Function(NamedTuple):
 
     def centred(self, values: Array) -> Array:
         return self._sheared(values, 1)
+
+    def around(self, values: Array) -> "Function":
+        """The same, but with its circles cut opposite these values, so that no peak is split."""
+        centred = self.centred(values)
+        turns = (
+            (entry, entry, slot.guide.circle / 2 - centred[entry], 0.0)
+            for slot in self.slots.values()
+            if slot.guide.circle and slot.plain
+            for entry in slot.entries.flat
+        )
+        return self._replace(shears=(*self.shears, *turns))
 
     def with_shears(self, X: Any, rows: int) -> "Function":
         """The same, but taking its angles from the middle of the data.

@@ -198,7 +198,7 @@ class MarginalLikelihood(Generic[F]):
         values, scale, factor = self.with_mean(values, solution), 1.0, solution.factor
         if len(self._scaled):
             # A y that the mean explains wholly would take the scale to 0.
-            least = np.min(self.structure.layout.low[self._scaled] / values[self._scaled])
+            least = min(self.structure.layout.low[self._scaled] / values[self._scaled])
             scale = max(solution.misfit / self._count, least)
             values[self._scaled] *= scale
 

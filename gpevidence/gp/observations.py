@@ -126,8 +126,9 @@ class Observations:
         both.y_name = self.y_name
         used, old = self.place >= 0, np.zeros(len(self.rows.y), int)
         old[self.place[used]] = both.place[: len(used)][used]
-        if len(np.unique(old)) < len(old) or not np.array_equal(both.rows.X[old], self.rows.X):
+        uses = np.bincount(old, minlength=len(both.rows.y))
+        if uses.max() > 1 or not np.array_equal(both.rows.X[old], self.rows.X):
             return both, False
-        order = np.r_[old, np.setdiff1d(np.arange(len(both.rows.y)), old)]
+        order = np.r_[old, np.flatnonzero(uses == 0)]
         both.rows, both.place = both.rows.take(order), np.append(order.argsort(), -1)[both.place]
         return both, np.array_equal(both.rows.weights[: len(old)], self.rows.weights)

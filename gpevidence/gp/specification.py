@@ -132,4 +132,4 @@ def _spread(trend: Trend) -> float:
 
 
 def _entries(slots: list[Slot]) -> Array:
-    return np.array([i for slot in slots for i in range(slot.where.start, slot.where.stop)], int)
+    return np.array([entry for slot in slots for entry in slot.entries.flat], int)

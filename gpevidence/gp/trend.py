@@ -19,13 +19,14 @@ class Trend:
     def __init__(self, regressors: Regressors, X: Array, y: Array) -> None:
         self._regressors, own = regressors, regressors.at(X)
         self._constant, self._sloped = regressors.kind != "zero", own.shape[1]
-        offsets = own - own[0]
-        self._centre = own[0] + offsets.mean(axis=0)
-        self._spread = np.where(offsets.any(axis=0), offsets.std(axis=0), np.inf)
-        self._rotation = np.eye(self._constant + self._sloped)
+        self._rotation, self._spread = np.eye(self._constant + self._sloped), np.zeros(0)
         if self._sloped:
+            offsets = own - own[0]
+            self._centre = own[0] + offsets.mean(axis=0)
+            self._spread = np.where(offsets.any(axis=0), offsets.std(axis=0), np.inf)
             _, sizes, axes = svd(self._standard(X) / np.sqrt(len(X)), full_matrices=False)
             self._rotation = (axes.T / np.where(sizes > 0, sizes, 1))[:, sizes > 1e-9]
+        self._squares = np.square(self._rotation).sum(axis=0)
         # Side by side, as a solver takes them: what least squares leaves of y, and the basis.
         self.columns = np.empty((len(y), 1 + self._rotation.shape[1]), order="F")
         self.residual, self.H = self.columns[:, 0], self.columns[:, 1:]
@@ -79,14 +80,13 @@ class Trend:
         if self._sloped:
             standard[0] += self._centre @ natural[1:]
             standard[1:] *= np.where(self._spread < np.inf, self._spread, 0)
-        inverse = self._rotation / np.square(self._rotation).sum(axis=0)
-        return standard @ inverse - self._rough
+        return standard @ self._rotation / self._squares - self._rough
 
     def prior(self, level: float, width: float) -> tuple[Array, Array]:
         """The centres and precisions of the corrections, if the mean's height at the mean of X and
         its change over each column's standard deviation are independent normals of this width."""
         flat = np.r_[level, np.zeros(self._sloped)][: len(self._rotation)]
-        return self.correction(flat), np.square(self._rotation).sum(axis=0) / width**2
+        return self.correction(flat), self._squares / width**2
 
     def design(self, X: Array) -> Array:
         """The derivative of the mean in the natural coefficients."""

@@ -144,8 +144,7 @@ class KernelMap:
             source: Any = use.request.guide.start
             if not use.hidden:
                 source = layout[use.request.name]
-                entries = np.arange(source.where.start, source.where.stop)
-                self.selection[row + np.arange(use.partials), entries] = 1
+                self.selection[row + np.arange(use.partials), source.entries.ravel()] = 1
             sources.setdefault(id(use.node), {})[use.key] = source
             row += use.partials
         self._sources = [sources.get(id(node), {}) for node in self._kernel.walk()]

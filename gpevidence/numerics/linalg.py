@@ -18,7 +18,7 @@ _UNTHREADED = 200_000
 _UNTHREADED_DOT = 10_000
 # OpenBLAS's threaded syrk, which its potrf, lauum and pstrf call, overruns a buffer and kills the
 # process from about 15,000 rows. Well before that, one call keeps Ctrl-C waiting for seconds.
-_MOST_ROWS_AT_ONCE, _MOST_ROWS_SAFE, _PANEL = 7000, 12_000, 768
+_MOST_ROWS_AT_ONCE, _MOST_ROWS_SAFE, _PANEL = 8000, 12_000, 384
 
 # Until glibc has freed one large block, it returns the memory of every tile's temporaries to the
 # system and faults it in again, which can double a kernel's time. See mallopt(3).

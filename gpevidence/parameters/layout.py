@@ -62,6 +62,8 @@ class Slot:
 
     def flatten(self, value: Any) -> Array:
         array = np.asarray(value, float)
+        if array.shape == self.shape:
+            return array.flatten()
         if array.size == 1:
             return np.full(self.where.stop - self.where.start, array.item())
         try:
@@ -208,16 +210,23 @@ class Layout:
         vector, given = self.start.copy(), self.given.copy()
         for name, value in values.items():
             slot = self[name]
-            numbers = slot.flatten(as_numbers(value, name))
-            allowed = (numbers > 0) | (numbers == self.start[slot.where]) | (not slot.positive)
-            if slot.guide.simplex:
-                numbers = _shares_of(slot, numbers.reshape(slot.shape))
-            elif not (allowed & np.isfinite(numbers)).all():
-                kind = "positive and finite" if slot.positive else "finite"
-                way_out = " For none at all, give 0 when the model is built." * (name == "noise")
-                raise ValueError(f"{name} is {value}. It must be {kind}.{way_out}")
-            vector[slot.where], given[slot.where] = numbers, True
+            vector[slot.where], given[slot.where] = self._checked(slot, name, value), True
         return vector, given
+
+    def _checked(self, slot: Slot, name: str, value: Any) -> Any:
+        least = 0 if slot.positive else -np.inf
+        if isinstance(value, float) and not slot.shape and least < value < np.inf:
+            return value
+        numbers = slot.flatten(as_numbers(value, name))
+        if slot.guide.simplex:
+            return _shares_of(slot, numbers.reshape(slot.shape))
+        if not (
+            ((least < numbers) & (numbers < np.inf)) | (numbers == self.start[slot.where])
+        ).all():
+            kind = "positive and finite" if slot.positive else "finite"
+            way_out = " For none at all, give 0 when the model is built." * (name == "noise")
+            raise ValueError(f"{name} is {value}. It must be {kind}.{way_out}")
+        return numbers
 
     def draw_starts(self, count: int, rng: np.random.Generator) -> Array:
         """Rows of starting values. The first is `start`; the second, if that holds numbers from

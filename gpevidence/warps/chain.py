@@ -209,8 +209,7 @@ class Chain:
 
     def entries(self, layout: Layout) -> list[int]:
         """The place in the vector of each of `Warped.partials`."""
-        places = (layout[request.name].where for request in self.requests)
-        return [entry for where in places for entry in range(where.start, where.stop)]
+        return [entry for request in self.requests for entry in layout[request.name].entries.flat]
 
     def __str__(self) -> str:
         return ", then ".join(self._labels)
