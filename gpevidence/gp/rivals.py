@@ -22,7 +22,7 @@ from gpevidence.solvers import Linearisable
 
 # Where noise is below this share of y's variance, correlated columns can stand in for one another
 # and each choice is a valley of its own, which no stand-in ranks rightly.
-_LOW_NOISE = 5e-3
+_LOW_NOISE, _UNRELATED = 5e-3, 0.35
 # To point to a finer scale, neighbours' residuals must agree in sign by this many standard
 # errors, and with this correlation.
 _SIGNIFICANT, _WORTHWHILE = 3.0, 0.12
@@ -169,14 +169,21 @@ def mirrored(
     """
     layout, shift = structure.layout, np.zeros(len(best))
     if np.mean(rows.noise(structure.noise.at(best, rows.X))) < _LOW_NOISE * rows.y.var():
-        for _, slot in free_lengthscales(structure, binding):
-            if slot.shape > (2,):
+        for node, slot in free_lengthscales(structure, binding):
+            if slot.shape > (2,) and _are_related(rows.X[:, node.positions(rows.X.shape[1])]):
                 shift[slot.where] = rng.choice([-1, 1], slot.shape) * rng.uniform(
                     0.15, 0.5, slot.shape
                 )
     return [
         layout.start * np.exp(way * shift - 0.8 * (shift != 0)) for way in (1, -1) if shift.any()
     ]
+
+
+def _are_related(X: Array) -> bool:
+    """Whether a column or its square follows from the others, as none does in a random design."""
+    Z = standardised(X[:, np.ptp(X, axis=0) > 0])[0]
+    Z = standardised(np.hstack([Z, np.square(Z - Z.mean(axis=0))]))[0]
+    return bool(Z.size and np.linalg.eigvalsh(np.cov(Z.T))[0] < _UNRELATED)
 
 
 def swapped(structure: Structure, binding: Binding, best: Array) -> list[Array]:
