@@ -27,7 +27,7 @@ from gpevidence.numerics.threads import threads_for
 _TOLERANCE, _LARGE_ERROR = 0.2, 0.5
 _FIRST_DRAWS, _MOST_DRAWS, _CHECKED_DRAWS = 128, 768, 2
 # Effort is counted in rows² × base kernels, and not in seconds, so that the seed decides it all.
-_MOST_WORK = 6e8
+_MOST_WORK, _WORK_OF_A_STEP = 6e8, 60
 _MOST_STARTS, _MOST_CLIMBS, _STEPS = 32, 8, 15
 # In nats. A peak this far below the highest adds nothing.
 _NEGLIGIBLE = 7.0
@@ -77,11 +77,12 @@ class Finalist(Evidence):
     ) -> Outcome:
         integrand = self._integrand
         batch = draw_batch(target, Proposal(peaks, Skew.none(target.size)), _FIRST_DRAWS, rng)
-        if batch.estimate.doubt or not batch.estimate.error < _TOLERANCE:
-            size = 500 if integrand._structure.solver.linear else integrand.rows
-            draws = _MOST_WORK // (size * integrand.rows * (len(own.design.pieces) or 1))
+        budget = self._budget(own.design)
+        # With fewer draws than the most, the proposal has no room to adapt.
+        wanted = _TOLERANCE if budget == _MOST_DRAWS else _LARGE_ERROR
+        if batch.estimate.doubt or not batch.estimate.error < wanted:
             target.fewest_draws = 2 * _FIRST_DRAWS
-            batch = importance(target, peaks, _TOLERANCE, rng, int(min(draws, _MOST_DRAWS)))
+            batch = importance(target, peaks, _TOLERANCE, rng, budget)
         estimate = batch.estimate
         if not np.isfinite(estimate.log_evidence + estimate.error):
             return _by_laplace(own, rng, "sampling failed, so this is Laplace's estimate")
@@ -92,6 +93,15 @@ class Finalist(Evidence):
             or integrand.doubt(some, estimate.log_evidence + np.log(_TOLERANCE / 2))
         )
         return Outcome("importance", estimate._replace(doubt=doubt), peaks)
+
+    def _budget(self, design: Design) -> int:
+        """The draws that it can afford."""
+        rows, structure = self._integrand.rows, self._integrand._structure
+        work = rows * len(design.pieces)
+        if structure.solver.linear:
+            states = structure.kernel_at(design.vector(self._integrand._model)).state_size()
+            work = min(work, _WORK_OF_A_STEP + states**2 // 3)
+        return min(int(_MOST_WORK / (1 + rows * work)), _MOST_DRAWS)
 
     @cached_property
     def prior_sensitivity(self) -> float:

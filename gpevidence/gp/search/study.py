@@ -20,7 +20,8 @@ from gpevidence.solvers.statespace import Kalman, obstacle
 
 # A GP must have a kernel. This share of y's variance is as good as none.
 _NOTHING = 1e-12
-_MOST_ROWS_DENSE = 1000
+# Beyond this, filtering a series saves more than it takes to load Numba.
+_MOST_ROWS_DENSE = 300
 # A column that is not the time of a series is searched for cycles on this many rows.
 _ROWS_SCANNED, _PERIODS = 4000, 4
 
