@@ -644,3 +644,16 @@ def test_another_likelihood_is_reported(saved):
     rewrite(saved, lambda document: document["fit"]["state"].update(log_likelihood=1.0))
     with pytest.warns(UserWarning, match="was 1 when saved"):
         load(saved)
+
+
+@pytest.mark.parametrize("origin", [None, 0.0])
+def test_a_remote_origin_stays_as_it_was(path, origin):
+    years = np.linspace(1990, 2020, 20)
+    fit = GP(years, np.sin(years / 9), k.Polynomial(origin=origin)).condition()
+    save(fit, path)
+    if origin == 0:  # as version 1 wrote an open one
+        rewrite(
+            path,
+            lambda document: document["fit"]["model"]["kernel"]["arguments"].update(origin=None),
+        )
+    assert load(path).predict(2025).mean == pytest.approx(fit.predict(2025).mean)

@@ -12,7 +12,7 @@ from gpevidence.gp.components import predict_component
 from gpevidence.gp.large import rows_learnt_on
 from gpevidence.gp.leave_out import leave_out
 from gpevidence.gp.likelihood import MarginalLikelihood
-from gpevidence.gp.notes import data_notes, irrelevant_columns
+from gpevidence.gp.notes import data_notes, irrelevant_columns, origin_notes
 from gpevidence.gp.slopes import Slopes
 from gpevidence.gp.warped_prediction import WarpedPrediction
 from gpevidence.inference.search import Search
@@ -328,6 +328,7 @@ class GPFit(Fit):
 
     def _notes(self) -> Iterator[str]:
         yield f"Kernel: {self.model._binding.formula}."
+        yield from origin_notes(self.model._binding)
         if warps := self.model._structure.warps:
             yield f"Warp: {warps}, rescaled to y's mean and spread. The likelihood is of y itself."
         yield from super()._notes()

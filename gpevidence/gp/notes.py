@@ -57,6 +57,13 @@ def irrelevant_columns(
     return sorted(column for column, own in entries.items() if column not in used and unused(own))
 
 
+def origin_notes(binding: Binding) -> Iterator[str]:
+    for node in binding.kernel.walk():
+        if np.any(origin := getattr(node, "origin", 0.0)):
+            shown = ", ".join(f"{each:.10g}" for each in np.ravel(origin))
+            yield f"{binding.label(node)} measures its inputs from {shown}."
+
+
 def data_notes(data: Observations) -> Iterator[str]:
     def rows(count: int) -> str:
         return "1 row repeats" if count == 1 else f"{count:,} rows repeat"

@@ -70,7 +70,8 @@ def specify(
         # With no noise, a few level rows are a plateau, and say nothing of anywhere else.
         noisy = given_value(noise) is None or np.any(given_value(noise))
         spread = typical * (1e-8 if fits_alone and trend.has_spare_rows and noisy else 1)
-    binding = Binding(kernel, table, trend.residual, spread**2, typical**2, covariates)
+    has_level = mean.kind != "zero" and not getattr(mean.constant, "fixed", False)
+    binding = Binding(kernel, table, trend.residual, spread**2, typical**2, covariates, has_level)
     mean_requests = trend.requests(mean.constant, spread, level_prior(rows.y))
     theirs = {*functions, *(r.name.partition(".")[0] for r in own_requests)}
     if taken := {r.name.partition(".")[0] for r in binding.requests} & theirs:

@@ -109,8 +109,11 @@ class Kernel(Immutable, ABC):
         columns = (table if B is None else table.like(B)).values
         return at_given_values(self, table).block(Pairs(table.values, columns, B is None)).value
 
-    def settled(self, X: Array) -> "Kernel":
-        """With whatever it takes from its own columns of the data, once and for all."""
+    def settled(self, X: Array, has_level: bool) -> "Kernel":
+        """With whatever it takes from its own columns of the data, once and for all.
+
+        `has_level` says that the model has a constant beside the kernel.
+        """
         return self
 
     def check_width(self, width: int) -> None:

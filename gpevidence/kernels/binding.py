@@ -42,6 +42,7 @@ class Binding:
     `variance` is the size that the whole kernel should start at, and y what it should explain.
     `typical` is the size that the default priors expect, which is the same for rival models.
     `covariates` are the columns that a kernel reads only if it names them.
+    `has_level` is as in `Kernel.settled`.
     """
 
     def __init__(
@@ -52,9 +53,10 @@ class Binding:
         variance: float,
         typical: float = 1.0,
         covariates: Collection[int] = (),
+        has_level: bool = False,
     ) -> None:
         self._typical, self._table, X = typical, table, table.values
-        self.kernel = _located(with_columns(kernel, table, covariates), table, count())
+        self.kernel = _located(with_columns(kernel, table, covariates), table, count(), has_level)
         self._labels = _labels(self.kernel)
         self.uses = list(self._visit(self.kernel, Survey(X, y, count()), variance, True, False))
 
@@ -193,7 +195,7 @@ def _filled(node: Kernel, sources: Iterator[dict[str, Any]], values: Array) -> K
     return node._replace(parts=parts, **own)
 
 
-def _located(node: Kernel, table: Table, positions: Iterator[int]) -> Kernel:
+def _located(node: Kernel, table: Table, positions: Iterator[int], has_level: bool) -> Kernel:
     """A copy in which every node knows its place in the walk, and its columns' positions."""
     indices, X = None, table.values
     if node.columns is not None:
@@ -210,9 +212,9 @@ def _located(node: Kernel, table: Table, positions: Iterator[int]) -> Kernel:
     if getattr(node, "metric", None) == "lonlat" and str(first).lower().startswith("lat"):
         raise ValueError(f"{node} has {first!r} first. Give columns=[longitude, latitude].")
     node.check_width(X.shape[1] if indices is None else len(indices))
-    parts = tuple(_located(part, table, positions) for part in node.parts)
+    parts = tuple(_located(part, table, positions, has_level) for part in node.parts)
     node = node._replace(parts=parts, _indices=indices, _position=next(positions))
-    return node.settled(X if indices is None else X[:, indices])
+    return node.settled(X if indices is None else X[:, indices], has_level)
 
 
 def _labels(kernel: Kernel) -> dict[int, str]:

@@ -15,6 +15,8 @@ from gpevidence.kernels.survey import Survey
 from gpevidence.parameters import Guide, Parameter, Value, checked_value
 
 _HIGHEST_DEGREE = 100
+# A column that is this many times its own range from 0 counts from an epoch, as years do.
+_REMOTE = 3
 
 
 class Constant(Formula):
@@ -48,6 +50,7 @@ class _Anchored(Formula):
     """A kernel of x − origin. The origin is a number or one per column, and is not fitted."""
 
     settings: ClassVar[tuple[str, ...]] = ("origin",)
+    _may_move = True
 
     def __init__(
         self, variance: Value = None, *, origin: ArrayLike | None = None, **options: Any
@@ -56,6 +59,19 @@ class _Anchored(Formula):
         if isinstance(origin, Parameter) or hasattr(origin, "logpdf"):
             raise TypeError("origin is never fitted. Give a plain number, or one for each column.")
         self.origin = checked_value(origin, "origin", positive=False)
+
+    def settled(self, X: Array, has_level: bool) -> Formula:
+        """From a remote 0, every power of x looks like a constant. So such a column is measured
+        from beside its data, unless the user's values or mean say that 0 is meant."""
+        low, high = X.min(axis=0), X.max(axis=0)
+        remote = (high > low) & (np.maximum(low, -high) > _REMOTE * (high - low))
+        stated = any(getattr(self, key) is not None for key in ("origin", *self.parameter_names))
+        if stated or not (has_level and self._may_move and remote.any()):
+            return self
+        gap = (high - low) / len(X)
+        return self._replace(
+            origin=(remote * np.where(low > 0, low - gap, high + gap)).squeeze()[()]
+        )
 
     @property
     def _origin(self) -> Any:

@@ -49,7 +49,7 @@ class Kumaraswamy(Kernel):
         self.b: Any = checked_value(b, "Kumaraswamy's b")
         self._frame: Any = None
 
-    def settled(self, X: Array) -> Kernel:
+    def settled(self, X: Array, has_level: bool) -> Kernel:
         if self._frame is not None and len(self._frame[0]) == X.shape[1]:
             return self
         extent = np.ptp(X, axis=0)

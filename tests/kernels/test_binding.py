@@ -125,3 +125,26 @@ def nested(depth):
 def test_bad_kernels_are_refused(build, message):
     with pytest.raises((ValueError, TypeError), match=message):
         GP(X, y, build())
+
+
+@pytest.mark.parametrize("first, extent", [(1990, 30), (1.7e9, 3e6), (-500, -20)])
+@pytest.mark.parametrize(
+    "kernel, degree", [(k.Linear(), 1), (k.Polynomial(2), 2), (k.Polynomial(3), 3)]
+)
+def test_polynomials_in_years_and_timestamps(kernel, degree, first, extent):
+    rng = np.random.default_rng(0)
+    u = rng.random(80)
+    y = 8 * (u - 0.4) ** degree + 0.1 * rng.normal(size=80)
+    fit = GP(first + extent * u, y, kernel).fit()
+    least_squares = np.polyval(np.polyfit(u, y, degree), u)
+    assert np.abs(fit.predict(first + extent * u).mean - least_squares).max() < 0.02
+    assert "measures its inputs from" in str(fit)
+
+
+def test_a_remote_zero_is_kept_where_it_is_meant():
+    volts = np.linspace(220, 240, 30)
+    amps = volts / 50 + 0.01 * np.random.default_rng(0).normal(size=30)
+    assert GP(volts, amps, k.Linear(), mean="zero").fit().predict([0.0, 50]).mean == pytest.approx(
+        [0, 1], abs=0.01
+    )
+    assert GP(volts, amps, k.Linear(1.0)).condition().kernel.origin is None

@@ -13,7 +13,8 @@ from gpevidence.gp.means import MeanSum
 from gpevidence.io.saved.data import describe_data, restore_data
 from gpevidence.io.saved.state import Record, as_found, describe_state, positions, shaped
 from gpevidence.io.saved.vecchia import describe_neighbours, with_neighbours
-from gpevidence.kernels import Pairs
+from gpevidence.kernels import Kernel, Pairs
+from gpevidence.kernels.base import check_is_kernel
 from gpevidence.solvers import Inducing, Prepared, Solver, Vecchia, checked_solver
 from gpevidence.solvers.automatic import Automatic
 from gpevidence.solvers.base import EPSILON
@@ -114,11 +115,18 @@ def _solver(saved: Any, rows: int) -> Any:
     return solvers[saved] if isinstance(saved, str) else checked_solver(saved)
 
 
+def _pinned(kernel: Kernel) -> Kernel:
+    """An origin that a file leaves open is 0."""
+    check_is_kernel(kernel, "kernel")
+    return kernel._replace(parts=tuple(map(_pinned, kernel.parts)), _may_move=False)
+
+
 def model(saved: Record) -> GP:
     data: Any = restore_data(saved["data"])
     rows, asked = len(data.rows.y), saved["solver"]
     build = partial(_SharedGP, data.noise_floor) if saved["weights_are_shares"] else GP
-    options = {key: saved[key] for key in ("kernel", "noise", "mean", "warp", "reml")}
+    options = {key: saved[key] for key in ("noise", "mean", "warp", "reml")}
+    options["kernel"] = _pinned(saved["kernel"])
     built: GP = build(data, data.given.y, solver=_solver(saved["resolved_solver"], rows), **options)
     if asked in ("statespace or dense", "approximation"):
         asked = _solver(asked, rows)
