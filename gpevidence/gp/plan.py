@@ -15,7 +15,7 @@ from gpevidence.checks import Array
 from gpevidence.gp import rivals
 from gpevidence.gp.challengers import Challengers
 from gpevidence.gp.functions import Function
-from gpevidence.gp.large import approximate_plan
+from gpevidence.gp.large import approximate_plan, polished
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.gp.scan import is_wide
@@ -31,6 +31,7 @@ from gpevidence.solvers.vecchia import Neighbours
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 60, 6
 _CLUSTER_ROWS, _MOST_CLUSTERS, _FEWEST_ROWS_CLUSTERED = 200, 8, 450
 _MOST_ROWS_RETRIED = _MOST_ROWS_PILOTED = 1000
+_FEWEST_ROWS_POLISHED = 4000
 # For a solver of linear cost.
 _FEWEST_IN_SERIES, _MOST_RETRIED_IN_SERIES, _FEW_STATES = 250, 30_000, 8
 
@@ -198,4 +199,6 @@ def _plan(
     # A lengthscale that collapsed on a stand-in feels no pull, however many rows it is given.
     repair = partial(rivals.revived, structure, binding, longest=np.inf)
     rungs[1:] = [rung._replace(repair=repair) for rung in rungs[1:]]
+    if n >= _FEWEST_ROWS_POLISHED and not (linear or wide):
+        rungs[-1] = rungs[-1]._replace(repair=lambda v: polished(structure, rows, repair(v)))
     return Plan(rungs, tolerance)

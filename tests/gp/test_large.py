@@ -159,6 +159,16 @@ def test_the_default_finds_a_column_too_weak_for_a_sample_to_show(small_machine)
     assert rms(p.mean - f(new)) < 0.025 and np.mean(abs(p.mean - f(new)) < 2 * p.latent_std) > 0.9
 
 
+def test_an_exact_search_of_a_smooth_function_starts_at_its_peak(monkeypatch):
+    X, y = noisy_surface(rows=900, noise=0.5)
+    usual = GP(X, y).fit()
+    monkeypatch.setattr("gpevidence.gp.plan._FEWEST_ROWS_POLISHED", 900)
+    fit = GP(X, y).fit()
+    first, _ = fit._search.paths[-1][0][0]
+    assert fit.kind == "exact" and first == pytest.approx(usual.energy, abs=0.1)
+    assert fit.energy == pytest.approx(usual.energy, abs=0.03)
+
+
 def test_the_default_evidence_has_the_exact_height_at_vecchias_peak(small_machine):
     rng = np.random.default_rng(0)
     X = rng.random((300, 2))
