@@ -80,6 +80,15 @@ def reference(name):
     return ODE(t, {"x1": x1, "x2": x2}, rhs, rates, initial, t0=0, noise=fixed(0.01))
 
 
+@pytest.mark.parametrize("tolerance", [1e-4, 1e-7, 1e-10])
+def test_outputs_inside_a_step_are_as_accurate_as_its_end(tolerance):
+    t, A = np.sort(np.random.default_rng(0).uniform(0, 8, 3000)), np.array([[-1, 0], [1, -3.0]])
+    exact = np.c_[np.exp(-t), (np.exp(-t) - np.exp(-3 * t)) / 2]
+    initial, options = {"a": fixed(1.0), "b": fixed(0.0)}, {"t0": 0, "noise": fixed(1e4)}
+    model = ODE(t, exact, linear, {"A": A}, initial, tolerance=tolerance, **options)
+    np.testing.assert_allclose(model.condition().predict(t).mean, exact, 5 * tolerance)
+
+
 def test_reference_likelihoods():
     values = {"a": 0.55, "b": 0.028, "c": 0.8, "d": 0.024, "hare.initial": 33, "lynx.initial": 6}
     fit = reference("lynx_hare").condition(values | {"hare.noise": 0.0625, "lynx.noise": 0.0625})

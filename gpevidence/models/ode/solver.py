@@ -135,7 +135,8 @@ class Solver:
         hair = 4 * np.spacing(np.abs(self._breaks) + abs(self.t0))
         sides = np.append(self._breaks - hair, self._breaks + hair)
         stops = np.concatenate([times, inside, sides.clip(self.t0, times.max())])
-        stops, places = np.unique(stops, return_inverse=True)
+        # Asking for the indices makes the sort a stable one, which is quick on sorted runs.
+        stops, _, places = np.unique(stops, return_index=True, return_inverse=True)
         initial = np.ascontiguousarray(values[..., self._initial]).reshape(rows, -1)
         out, statuses = np.empty((rows, len(stops), initial.shape[1])), np.full(rows, RAISED)
         ceilings = np.tile(self._ceilings, copies)
@@ -145,7 +146,8 @@ class Solver:
             problem = function.address, values, initial, self.t0, stops - self.t0
             tight = (tolerances / _TIMED_MARGIN).clip(min=_TIGHTEST) if self._timed else tolerances
             work = np.zeros((WORK_ROWS, len(ceilings)))
-            solve_all(*problem, tight, ceilings, self.max_steps, longest, out, statuses, work)
+            limits = tight, ceilings, self.max_steps, longest, not (self._timed or len(sides))
+            solve_all(*problem, *limits, out, statuses, work)
         by_scipy = statuses >= STIFF
         for row in np.flatnonzero(by_scipy):
             statuses[row] = self._by_scipy(

@@ -29,6 +29,11 @@ _WEIGHTS = np.array(
     ]
 )
 _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
+# Shampine's (1986) quartic term, which makes the cubic through a step as accurate as its error.
+_BULGE = np.divide(
+    [-12715105075, 0, 87487479700, -10690763975, 701980252875, -1453857185, 69997945],
+    [11282082432, 1, 32700410799, 1880347072, 199316789632, 822651844, 29380423],
+)
 _LARGEST, _RESOLUTION = 1e150, 4e-15
 # A state that leaves zero has no size to hold its error to, so it must leave in a step this short,
 # as a share of the time to the next output: at the outset, and later, at a jump.
@@ -105,10 +110,14 @@ def _solve(
     ceilings: Array,
     max_steps: int,
     longest: float,
+    may_pass: bool,
     out: Array,
     work: Array,
 ) -> int:
-    """`values` has a row for each copy. Their states lie end to end in `initial` and `out`."""
+    """`values` has a row for each copy. Their states lie end to end in `initial` and `out`.
+
+    A step that reaches an output ends on it or, if it `may_pass` some, on the last that it reaches.
+    """
     total, copies = len(initial), len(values)
     size, width = total // copies, values.shape[1]
     k, y, trial, sixth, scratch = work, work[7], work[8], work[9], work[10]
@@ -117,9 +126,9 @@ def _solve(
     for i in range(total):
         y[i], peak[i] = initial[i], abs(initial[i])
     t, wanted, first = 0.0, 1e-3 * elapsed[-1], 0
-    steps = streak = forced = 0
-    for index, stop in enumerate(elapsed):
-        steps -= 1  # the step that lands on an output is free
+    steps = streak = forced = index = 0
+    while index < len(elapsed):
+        stop, steps = elapsed[index], steps - 1  # the step that lands on an output is free
         while t < stop:
             steps += 1
             if steps > max_steps:
@@ -129,8 +138,10 @@ def _solve(
                 unchecked[0] = 0
                 check_signals()
             wanted = min(wanted, longest)
-            last = t + 1.02 * wanted >= stop
-            h = stop - t if last else wanted
+            last, end = t + 1.02 * wanted >= stop, index
+            while may_pass and end + 1 < len(elapsed) and elapsed[end + 1] <= t + wanted:
+                end += 1
+            h = elapsed[end] - t if last else wanted
             for stage in range(first, 7):
                 for i in range(total):
                     slope = 0.0
@@ -167,11 +178,20 @@ def _solve(
             forced = forced + 1 if error > 1 else 0
             if not finite or forced > _MOST_FORCED:
                 return BLOWN_UP
+            for i in range(total if end > index else 0):
+                rise, bulge = trial[i] - y[i], 0.0
+                for j in range(7):
+                    bulge += h * _BULGE[j] * k[j, i]
+                early, late = h * k[0, i] - rise, rise - h * k[6, i]
+                for passed in range(index, end):
+                    s = (elapsed[passed] - t) / h
+                    curve = early + s * (late - early + (1 - s) * bulge)
+                    out[passed, i] = y[i] + s * (rise + (1 - s) * curve)
             for i in range(total):
                 y[i], k[0, i], peak[i] = trial[i], k[6, i], max(peak[i], abs(trial[i]))
                 if not peak[i] < _LARGEST:
                     return BLOWN_UP
-            t = stop if last else t + h
+            t, index = elapsed[end] if last else t + h, end
             wanted = max(h * change, shortest, wanted if last and change > 1 else 0.0)
             streak = streak + 1 if h * bend > _STIFF_STEP * gap else max(streak - 1, 0)
             if streak > _STIFF_STREAK:
@@ -181,6 +201,7 @@ def _solve(
                 streak = _STIFF_STREAK
         for i in range(total):
             out[index, i] = y[i]
+        index += 1
     return SOLVED
 
 
@@ -195,6 +216,7 @@ def solve_all(
     ceilings: Array,
     max_steps: int,
     longest: float,
+    may_pass: bool,
     out: Array,
     statuses: Array,
     work: Array,
@@ -211,6 +233,7 @@ def solve_all(
             ceilings,
             max_steps,
             longest,
+            may_pass,
             out[row],
             work,
         )
