@@ -8,7 +8,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.models.hmm.effects import Effect
-from gpevidence.models.hmm.emissions import Emission, Point, Scalar
+from gpevidence.models.hmm.emissions import Emission, Gaussian, Point, Scalar
 from gpevidence.models.hmm.panel import Panel
 
 # With a start or move less likely than this, scaled probabilities could underflow and matter.
@@ -24,6 +24,11 @@ class Structure(NamedTuple):
     emission: Emission
     effects: Sequence[Effect]
     places: dict[str, Array]
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the likelihood is a normal density of the effects."""
+        return self.states == 1 and isinstance(self.emission, Gaussian)
 
     def point(self, rows: Array) -> Point:
         """Each parameter with two more axes: a lane for each row of values, and one for steps."""

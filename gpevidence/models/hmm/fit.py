@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpevidence.checks import Array, read_only
+from gpevidence.inference.search import Search
 from gpevidence.model import Fit
 from gpevidence.models.hmm.chain import Chain
 from gpevidence.models.hmm.mixed import Mixed
@@ -23,13 +24,18 @@ class MixedHMMFit(Fit):
 
     model: "MixedHMM"
 
-    @cached_property
-    def _given_data(self) -> Mixed | Chain:
-        structure, panel = self.model._structure, self.model._data.panel
+    def __init__(self, model: "MixedHMM", values: Array, search: Search | None) -> None:
+        structure, panel = model._structure, model._data.panel
+        self._given_data: Mixed | Chain
         with np.errstate(all="ignore"):
             if structure.effects:
-                return Mixed(structure, panel, self._values[None])
-            return Chain(structure, structure.point(self._values[None]), panel)
+                self._given_data = Mixed(structure, panel, values[None])
+                logs = self._given_data.integrals.logs
+            else:
+                self._given_data = Chain(structure, structure.point(values[None]), panel)
+                logs = self._given_data.log_likelihoods[0]
+            total = np.sum(logs * panel.weights, where=panel.weights > 0)
+            super().__init__(model, values, float(total), search)
 
     @cached_property
     def state_probabilities(self) -> Any:

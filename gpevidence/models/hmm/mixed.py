@@ -30,7 +30,8 @@ class Mixed:
         self._correlation, self._root = correlations[0], roots[0]
         self._roots = roots.repeat(len(panel.lengths), axis=0)
         count, size, _ = self._roots.shape
-        self.integrals = integrate(self._conditional, count, size, self._takeovers, tolerance)
+        problem = self._conditional, count, size, self._takeovers
+        self.integrals = integrate(*problem, tolerance, structure.is_normal)
 
     def _chains(self, units: Array, points: Array) -> Iterator[tuple[slice, slice, Chain]]:
         """For a few of the units and lanes at a time."""

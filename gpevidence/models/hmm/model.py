@@ -100,8 +100,9 @@ class MixedHMM(Model[MixedHMMFit]):
 
     @property
     def kind(self) -> str:
-        is_normal = self.states == 1 and self.emission == "gaussian"
-        return "approximate" if self._structure.effects and not is_normal else "exact"
+        return (
+            "exact" if self._structure.is_normal or not self._structure.effects else "approximate"
+        )
 
     def _likelihood(self, given: Array) -> PanelLikelihood:
         return self._exact
@@ -116,8 +117,7 @@ class MixedHMM(Model[MixedHMMFit]):
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> MixedHMMFit:
         self._structure.check(values)
-        with np.errstate(all="ignore"):
-            return MixedHMMFit(self, values, self._exact(values).value, found)
+        return MixedHMMFit(self, values, found)
 
     def _integrand(self, widen: bool) -> Integrand:
         return HMMIntegrand(self, widen)

@@ -55,10 +55,12 @@ def integrate(
     size: int,
     other_starts: Callable[[Array], Array],
     tolerance: float,
+    is_normal: bool,
 ) -> Integrals:
     """Each unit's rule is refined until its log integral changes by less than the tolerance.
 
-    `other_starts` is given a peak of each unit, and gives more starts: (starts, units, size).
+    `other_starts` is given a peak of each unit, and gives more starts: (starts, units, size). For
+    an integrand that `is_normal`, the smallest rules are already exact.
     """
     found = _all_peaks(conditional, count, size, other_starts)
     peaks, pending, heights = (
@@ -67,8 +69,8 @@ def integrate(
         found.log_mass - _log_volume(found.root),
     )
     logs, changes, kept = np.full(count, np.inf), np.zeros(count), []
-    for order in _ORDERS[size]:
-        allowed = tolerance * (order / _ORDERS[size][1]) ** 2  # the finest rules are costly
+    for order in (2, 3) * is_normal + _ORDERS[size]:
+        allowed = tolerance * max(order / _ORDERS[size][1], 1) ** 2  # the finest rules are costly
         own, nodes = _apply(conditional, peaks, pending, order)
         changes[pending], logs[pending] = np.abs(own - logs[pending]), own
         unsettled = (changes > allowed) & (logs > -np.inf) & (order != _ORDERS[size][-1])
