@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
@@ -30,6 +31,18 @@ def test_fitting_loads_no_heavy_library():
     assert not {"sklearn", "matplotlib", "numba", "scipy.special", "gpevidence.models"} & set(
         loaded
     )
+
+
+@pytest.mark.parametrize("module", ["", ".kernels", ".warps", ".models", ".plot"])
+def test_every_public_name_is_in_the_manual(module):
+    pages = {".kernels": "kernels", ".warps": "warps", ".plot": "pictures"}
+    text = "".join(
+        (ROOT / f"docs/{page}.md").read_text("utf-8")
+        for page in ("names", pages.get(module, "names"))
+    )
+    module = import_module("gpevidence" + module)
+    for name in module.__all__:
+        assert getattr(module, name) and re.search(rf"[`.]{name}[`(]", text), name
 
 
 def test_the_demo_beats_the_mean(capsys):
