@@ -1,5 +1,6 @@
 """Users' lists, arrays and frames become finite float64 copies here, or are refused."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,11 @@ def column_names(X: Any) -> tuple[str, ...] | None:
     return names if named else None
 
 
+def require_columns(given: Collection[Any], wanted: Collection[Any]) -> None:
+    if missing := [name for name in wanted if name not in given]:
+        raise ValueError(f"X lacks the columns {missing}, which the model was built on. Add them.")
+
+
 def name_of(y: Any) -> str:
     """What a series, or a frame's first column, is called, if anything."""
     (name, *_) = column_names(y) or [getattr(y, "name", "")]
@@ -106,8 +112,7 @@ def as_queries(X: Any, columns: int, names: tuple[str, ...] | None = None) -> Ar
     if names and getattr(X, "ndim", 2) == 1 and hasattr(X, "iloc") and len(names) > 1:
         X = X.to_frame().T  # one row of a frame
     if names and (given := column_names(X)) and given != names:
-        if missing := [name for name in names if name not in given]:
-            raise ValueError(f"X lacks the columns {missing}, which the model uses. Add them.")
+        require_columns(given, names)
         X = X[list(names)]
     array = as_numbers(X, "X")
     shape = array.shape

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpevidence.checks.arrays import (
-    Array,
-    column_names,
-)
+from gpevidence.checks.arrays import Array, column_names, require_columns
 from gpevidence.checks.columns import is_missing
 
 
@@ -35,8 +32,7 @@ def split(
             names, series = (data.name,) * (isinstance(data.name, str) and bool(data.name)), [data]
         else:
             names = column_names(X) or ()
-            if wanted and names and (missing := [name for name in wanted if name not in names]):
-                raise ValueError(f"X lacks the columns {missing}, which the model was built on.")
+            require_columns(names, names and wanted)
             names = names and (wanted or names)
             series = [data.get_column(name) for name in names or data.columns]
         return (

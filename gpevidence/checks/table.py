@@ -8,12 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpevidence.checks.arrays import (
-    Array,
-    as_inputs,
-    as_queries,
-    read_only,
-)
+from gpevidence.checks.arrays import Array, as_inputs, as_queries, read_only, require_columns
 from gpevidence.checks.columns import Column, column_of
 from gpevidence.checks.frames import split
 
@@ -78,8 +73,7 @@ class Table:
         if self.columns and width > 1 and hasattr(X, "iloc") and X.ndim == 1:
             X = X.to_frame().T.infer_objects()  # one row of a frame
         if self.keys and (given := list(getattr(X, "columns", self.keys))) != list(self.keys):
-            if missing := [key for key in self.keys if key not in given]:
-                raise ValueError(f"X lacks the columns {missing}, which the model was built on.")
+            require_columns(given, self.keys)
             X = X[list(self.keys)]
         names, _, each = split(X, self.columns, 0 if self._is_plain else width)
         if each is None:

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Seed, as_count, as_row_values
 from gpevidence.gp.components import predict_component
-from gpevidence.gp.large import rows_learnt_on
 from gpevidence.gp.leave_out import leave_out
 from gpevidence.gp.likelihood import MarginalLikelihood
-from gpevidence.gp.notes import data_notes, irrelevant_columns, origin_notes
+from gpevidence.gp.notes import model_notes, result_notes
+from gpevidence.gp.relevance import irrelevant_columns
 from gpevidence.gp.slopes import Slopes
 from gpevidence.gp.warped_prediction import WarpedPrediction
 from gpevidence.inference.search import Search
-from gpevidence.kernels import Kernel, White
+from gpevidence.kernels import Kernel
 from gpevidence.model import Distribution, Energy, Fit, Prediction
 from gpevidence.model.prediction import finite
 from gpevidence.numerics.linalg import matmul, root_of_inverse
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 _CHEAP_HESSIAN = 2e10
 # In the same units, what one state of one row costs a Kalman filter, and a row an approximation.
 _ROW_OF_A_FILTER, _ROW_APPROXIMATED = 1e4, 1e6
-_ROWS_CHECKED = 2000
 
 
 class GPFit(Fit):
@@ -297,58 +296,10 @@ class GPFit(Fit):
             variances[solved] += np.square(self._trend.to_natural @ self._mean_root).sum(axis=1)
         return variances
 
-    def _miss(self) -> float:
-        """The largest gap between the fit and a y that is said to be exact."""
-        rows = np.flatnonzero(self._rows.y_error == 0)
-        if self._solver.kind != "exact":
-            rows = rows[:: len(rows) // _ROWS_CHECKED + 1]
-        exact = self._rows.take(rows)
-        if not len(exact.y) or any(isinstance(node, White) for node in self.kernel.walk()):
-            return 0.0
-        fitted = self._centre(exact.X)
-        fitted = fitted if self._transform is None else self._transform.inverse(fitted)
-        return float(np.abs(fitted - exact.y).max())
-
     def _title(self) -> str:
         return self.model._title(self._solver)
 
-    def _solver_notes(self) -> Iterator[str]:
-        yield from self._solution.factor.notes()
-        if self._search and self._solver.kind == "exact" != self.model._structure.solver.kind:
-            gap = (self._search.best.energy - self.energy) / len(self._rows.y)
-            yield (
-                f"The parameters were learnt on Vecchia's approximation, whose log likelihood is "
-                f"{abs(gap):.2g} nats a row {'lower' if gap > 0 else 'higher'}. "
-                "The likelihood above and the predictions are exact."
-            )
-        elif self._search and rows_learnt_on(
-            self.model._structure, self._near, len(self._rows.y)
-        ) < len(self._rows.y):
-            yield "The parameters were learnt on a sample of the rows. All the rows are in the fit."
-
     def _notes(self) -> Iterator[str]:
-        yield f"Kernel: {self.model._binding.formula}."
-        yield from origin_notes(self.model._binding)
-        if warps := self.model._structure.warps:
-            yield f"Warp: {warps}, rescaled to y's mean and spread. The likelihood is of y itself."
+        yield from model_notes(self)
         yield from super()._notes()
-        yield from self._solver_notes()
-        if self.model._mean_fits_alone:
-            why = "exactly" if self._trend.has_spare_rows else "as they are so few"
-            yield f"The mean alone fits the rows {why}, so they cannot tell the other parameters."
-        if (
-            not self._values[self.model._structure.noise.entries].any()
-            and (miss := self._miss()) > 1e-3 * self._rows.y.std()
-        ):
-            yield (
-                f"The noise is 0, but the fit misses y by up to {miss:.2g}: this kernel cannot "
-                "pass through these data, and rounding acts as noise. Let the noise be fitted."
-            )
-        if unused := self.irrelevant_columns:
-            yield f"Irrelevant columns, each worth less than a nat: {', '.join(map(str, unused))}."
-        yield from data_notes(self.model._data)
-        if self.jitter:
-            yield (
-                f"The covariance matrix was singular to rounding error, so a jitter of "
-                f"{self.jitter:.1g} times its diagonal was added."
-            )
+        yield from result_notes(self)

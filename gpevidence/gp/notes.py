@@ -1,67 +1,81 @@
-"""What a Gaussian process's summary has to say about its data."""
+"""The sentences of a Gaussian process's summary."""
 
 from collections.abc import Iterator
-from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpevidence.checks import Array, NumericalError
 from gpevidence.checks.wording import term
-from gpevidence.gp.likelihood import MarginalLikelihood
+from gpevidence.gp.large import rows_learnt_on
 from gpevidence.gp.observations import Observations
-from gpevidence.kernels import Constant, White
-from gpevidence.kernels.binding import Binding
+from gpevidence.kernels import White
 
-# Curvatures in a log lengthscale: a column is surely unused below the first, and used above the
-# second. Between them it is dropped on trial, and is irrelevant if that costs less than a nat.
-_UNFELT, _FELT, _NEGLIGIBLE = 1e-2, 10.0, 1.0
+if TYPE_CHECKING:
+    from gpevidence.gp.fit import GPFit
 
-
-def irrelevant_columns(
-    binding: Binding, likelihood: MarginalLikelihood[Any], values: Array, curvature: Array
-) -> list[int]:
-    """The columns that every kernel given them could ignore at no real cost."""
-    layout, width = likelihood.structure.layout, likelihood.rows.X.shape[1]
-    entries: dict[int, list[int]] = {}
-    used = set(
-        range(width) if likelihood.structure.functions else likelihood.structure.mean.columns
-    )
-    for node in binding.kernel.walk():
-        if node.parameter_names and not isinstance(node, Constant | White):
-            columns = node.positions(width).tolist()
-            if "lengthscale" not in node.per_column_names:
-                used.update(columns)
-                continue
-            where = layout[f"{binding.label(node)}.lengthscale"].where
-            own = np.broadcast_to(np.arange(where.start, where.stop), len(columns))
-            for column, entry in zip(columns, own, strict=True):
-                entries.setdefault(column, []).append(entry)
-
-    @cache
-    def value_without(*dropped: int) -> float:
-        trial = values.copy()
-        trial[list(dropped)] = 1e6 * layout.span_high[list(dropped)]
-        try:
-            return likelihood(trial).value
-        except NumericalError:
-            return -np.inf
-
-    def unused(own: list[int]) -> bool:
-        felt = curvature[own].max()
-        if _FELT < felt < np.inf:
-            return False
-        faded = felt < _UNFELT and (values[own] >= layout.span_high[own]).all()
-        return bool(faded or value_without() - value_without(*own) < _NEGLIGIBLE)
-
-    return sorted(column for column, own in entries.items() if column not in used and unused(own))
+_ROWS_CHECKED = 2000
 
 
-def origin_notes(binding: Binding) -> Iterator[str]:
+def model_notes(fit: "GPFit") -> Iterator[str]:
+    binding = fit.model._binding
+    yield f"Kernel: {binding.formula}."
     for node in binding.kernel.walk():
         if np.any(origin := getattr(node, "origin", 0.0)):
             shown = ", ".join(f"{each:.10g}" for each in np.ravel(origin))
             yield f"{binding.label(node)} measures its inputs from {shown}."
+    if warps := fit.model._structure.warps:
+        yield f"Warp: {warps}, rescaled to y's mean and spread. The likelihood is of y itself."
+
+
+def result_notes(fit: "GPFit") -> Iterator[str]:
+    yield from _solver_notes(fit)
+    if fit.model._mean_fits_alone:
+        why = "exactly" if fit._trend.has_spare_rows else "as they are so few"
+        yield f"The mean alone fits the rows {why}, so they cannot tell the other parameters."
+    if (
+        not fit._values[fit.model._structure.noise.entries].any()
+        and (miss := _miss(fit)) > 1e-3 * fit._rows.y.std()
+    ):
+        yield (
+            f"The noise is 0, but the fit misses y by up to {miss:.2g}: this kernel cannot "
+            "pass through these data, and rounding acts as noise. Let the noise be fitted."
+        )
+    if unused := fit.irrelevant_columns:
+        yield f"Irrelevant columns, each worth less than a nat: {', '.join(map(str, unused))}."
+    yield from data_notes(fit.model._data)
+    if fit.jitter:
+        yield (
+            f"The covariance matrix was singular to rounding error, so a jitter of "
+            f"{fit.jitter:.1g} times its diagonal was added."
+        )
+
+
+def _solver_notes(fit: "GPFit") -> Iterator[str]:
+    yield from fit._solution.factor.notes()
+    if fit._search and fit._solver.kind == "exact" != fit.model._structure.solver.kind:
+        gap = (fit._search.best.energy - fit.energy) / len(fit._rows.y)
+        yield (
+            f"The parameters were learnt on Vecchia's approximation, whose log likelihood is "
+            f"{abs(gap):.2g} nats a row {'lower' if gap > 0 else 'higher'}. "
+            "The likelihood above and the predictions are exact."
+        )
+    elif fit._search and rows_learnt_on(fit.model._structure, fit._near, len(fit._rows.y)) < len(
+        fit._rows.y
+    ):
+        yield "The parameters were learnt on a sample of the rows. All the rows are in the fit."
+
+
+def _miss(fit: "GPFit") -> float:
+    """The largest gap between the fit and a y that is said to be exact."""
+    rows = np.flatnonzero(fit._rows.y_error == 0)
+    if fit._solver.kind != "exact":
+        rows = rows[:: len(rows) // _ROWS_CHECKED + 1]
+    exact = fit._rows.take(rows)
+    if not len(exact.y) or any(isinstance(node, White) for node in fit.kernel.walk()):
+        return 0.0
+    fitted = fit._centre(exact.X)
+    fitted = fitted if fit._transform is None else fit._transform.inverse(fitted)
+    return float(np.abs(fitted - exact.y).max())
 
 
 def data_notes(data: Observations) -> Iterator[str]:

@@ -1,30 +1,26 @@
 """The verbs that every model has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from hashlib import blake2b
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, overload
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Generic, Literal, Self, TypeVar, overload
 
 import numpy as np
 
-from gpevidence.checks import Array, Immutable, Seed, as_count, as_numbers
-from gpevidence.inference.progress import Progress
-from gpevidence.inference.search import Search, search
-from gpevidence.inference.target import Stage
+from gpevidence.checks import Array, Immutable, Seed, as_count
+from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy, Likelihood
 from gpevidence.model.evidence import Evidence
+from gpevidence.model.fingerprint import Fingerprint
 from gpevidence.model.fit import Fit
 from gpevidence.model.integrand import Integrand
+from gpevidence.model.plan import Mode, Plan
 from gpevidence.numerics.threads import threads_for
 from gpevidence.parameters import Layout, Slot, Value, Values
 
-Mode = Literal["search", "warm", "local"]
-"""A whole search; a descent from a good start, with checks; or one descent and no more."""
 FitType = TypeVar("FitType", bound=Fit)
 
 # For each descent this many starts are drawn, and the best taken: a value costs little.
 _DRAWS_PER_START = 4
-_MOST_REFRESHES = 2
 _ONLY_ON_FITS = (
     "predict",
     "sample",
@@ -35,50 +31,6 @@ _ONLY_ON_FITS = (
     "parameters",
     "log_marginal_likelihood",
 )
-
-
-class Fingerprint(NamedTuple):
-    """Of a model's observations, in any order."""
-
-    size: int
-    digest: bytes
-
-    @classmethod
-    def of(cls, observations: Any) -> "Fingerprint":
-        values = np.sort(as_numbers(observations, "observations"), axis=None) + 0.0  # no −0
-        return cls(len(values), blake2b(values.tobytes()).digest())
-
-
-class Rung(NamedTuple):
-    """A `Stage` of the search, as functions of the best natural values so far.
-
-    `fresh_starts` is also given the likelihood that was built.
-    """
-
-    likelihood: Callable[[Array], Likelihood]
-    rows: int
-    descents: int
-    fresh_starts: Callable[[Any, Array], list[Array]] = lambda likelihood, values: []
-    repair: Callable[[Array], Array] = lambda values: values
-
-
-class Plan(NamedTuple):
-    """Cheap stand-ins and then the likelihood itself, and the gain in nats at which to stop.
-
-    `is_stale` says whether the last rung should be built again, for these values. A model that
-    has `tried` so many starts by its own means gives the best as `starts`, in place of draws.
-    """
-
-    rungs: Sequence[Rung]
-    tolerance: float
-    is_stale: Callable[[Array], bool] = lambda values: False
-    starts: Array | None = None
-    tried: int = 0
-
-    @classmethod
-    def one_descent(cls, likelihood: Likelihood, layout: Layout, tolerance: float) -> "Plan | None":
-        """With no stand-ins, or None if nothing is free."""
-        return cls([Rung(lambda near: likelihood, 0, 1)], tolerance) if layout.free.any() else None
 
 
 class Model(Immutable, ABC, Generic[FitType]):
@@ -164,33 +116,7 @@ class Model(Immutable, ABC, Generic[FitType]):
             first[0] = self._warm_start(start)
         extra = layout.draw_starts(starts or 1, rng)[1:]
 
-        def as_points(starts: list[Array]) -> Array:
-            return packing.point(
-                np.reshape(starts, (-1, layout.size)).clip(layout.low, layout.high)
-            )
-
-        def stage(rung: Rung) -> Stage:
-            def objective(point: Array) -> Energy:
-                return Energy(rung.likelihood(packing.values(point)), layout, layout.start)
-
-            def fresh_starts(energy: Any, point: Array) -> Array:
-                own = rung.fresh_starts(energy.likelihood, packing.values(point))
-                return as_points(own + list(extra) * (rung is plan.rungs[-1]))
-
-            def repair(point: Array) -> Array:
-                return packing.point(rung.repair(packing.values(point)))
-
-            return Stage(objective, rung.rows, rung.descents, fresh_starts, repair)
-
-        with Progress("Fitting", progress) as bar:
-            found = search(list(map(stage, plan.rungs)), packing.point(first), plan.tolerance, bar)
-            found = found._replace(starts=found.starts + max(plan.tried - len(first), 0))
-            for _ in range(_MOST_REFRESHES):
-                if plan.is_stale(packing.values(found.best.point)):
-                    again = search(
-                        [stage(plan.rungs[-1])], found.best.point[None], plan.tolerance, bar
-                    )
-                    found = found.continued(again)
+        found = plan.run(packing, first, extra, progress)
         with threads_for(plan.rungs[-1].rows):
             return self._fit_at(
                 layout.wrapped(packing.inside(found.best.point)), nothing_given, found

@@ -8,10 +8,12 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError, as_numbers
 from gpevidence.inference.search import Search
-from gpevidence.model.base import Fingerprint, Mode, Model, Plan, Rung
+from gpevidence.model.base import Model
 from gpevidence.model.energy import LogLikelihood
+from gpevidence.model.fingerprint import Fingerprint
 from gpevidence.model.fit import Fit
 from gpevidence.model.integrand import Integrand
+from gpevidence.model.plan import Mode, Plan, Rung
 from gpevidence.parameters import Layout, Value
 from gpevidence.parameters.differences import either_side, sizes_of
 from gpevidence.parameters.named import named_requests
