@@ -22,7 +22,7 @@ from gpevidence.model import (
 from gpevidence.model.table import describe_shape
 from gpevidence.models.linear_integrands import ConjugateIntegrand, IndependentIntegrand
 from gpevidence.models.normal_gamma import NormalGamma
-from gpevidence.models.regression import Regression, RegressionLikelihood
+from gpevidence.models.regression import Regression, RegressionLikelihood, least_variance
 from gpevidence.parameters import Guide, Layout, Request, Slot, Value, checked_value
 from gpevidence.parameters.defaults import coefficient_width, noise_prior, y_spread
 
@@ -79,7 +79,7 @@ class Linear(Model["LinearFit"]):
             slopes, widths = start[self._has_intercept :].squeeze()[()], widths.squeeze()[()]
             guide = Guide.real(slopes, widths, prior=(0.0, widths))
             requests.append(Request("slope", checked_value(slope, "slope", positive=False), guide))
-        least = (1e-14 * np.abs(self.y).max()) ** 2 or 1e-28
+        least = least_variance(self.y)
         meanings = ("the line fits exactly", "y is all noise")
         variance = max(variance, least)
         guide = Guide(

@@ -8,6 +8,11 @@ from gpevidence.model import LogLikelihood
 from gpevidence.models.normal_gamma import Conjugate
 
 
+def least_variance(y: Array) -> float:
+    """That of y's rounding in floating point."""
+    return float((1e-14 * np.abs(y).max()) ** 2 or 1e-28)
+
+
 class Regression:
     """The data, reduced to a triangle F with FᵀF = [1 X y]ᵀ[1 X y].
 
