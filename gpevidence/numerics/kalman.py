@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.numerics.linalg import slices
 from gpevidence.numerics.pattern import MOST_UNROLLED, Pattern
 
 # Not a power of two, or the rows of a stretch would compete for the same lines of the cache.
@@ -110,10 +111,6 @@ class Smoothed(NamedTuple):
 _NO_HISTORY = Moments(*np.zeros((2, 0, 0, 0, 0))), np.zeros((0, 0, 0))
 
 
-def _work(size: int) -> Array:
-    return np.empty((8, size, size))
-
-
 def run_filter(stretch: Stretch, start: Moments, keep: bool = False) -> Filtered:
     pattern, change, view, noise, data, shocks, drift = stretch
     end, (columns, d), (_, outputs, steps) = start.copy(), start.means.shape, data.shape
@@ -124,7 +121,7 @@ def run_filter(stretch: Stretch, start: Moments, keep: bool = False) -> Filtered
         gains = np.empty((steps, outputs, d))
     system = change, shocks, drift, view, noise, data
     run = _recursions().forward(pattern.compiled)
-    sums = run(pattern.arrays, *system, *end, innovations, variances, *history, gains, _work(d))
+    sums = run(pattern.arrays, *system, *end, innovations, variances, *history, gains)
     return Filtered(end, innovations, variances, history, gains, *sums)
 
 
@@ -143,7 +140,7 @@ def run_smoother(
     later = Moments(np.empty((kept, columns, d)), np.empty((kept, d, d)))
     known = stretch.change, stretch.view, innovations, variances, *history, gains
     run = _recursions().backward(pattern.compiled)
-    run(pattern.arrays, *known, *start, *results, *slopes, *later, _work(d))
+    run(pattern.arrays, *known, *start, *results, *slopes, *later)
     return Smoothed(start, *results, slopes[0], slopes[1], slopes[2], slopes[3], later)
 
 
@@ -156,16 +153,17 @@ def smoothed_moments(filtered: Moments, later: Moments) -> Moments:
 def run_tangent(unrolled: bool, change: Array, *others: Any) -> None:
     """See `recursions.tangent`."""
     size = len(change)
-    _recursions().tangent(size * (unrolled and size <= MOST_UNROLLED))(change, *others, _work(size))
+    _recursions().tangent(size * (unrolled and size <= MOST_UNROLLED))(change, *others)
 
 
-def stretches(steps: int, size: int, outputs: int = 1, columns: int = 1) -> list[slice]:
+def stretches(
+    stop: int, size: int, outputs: int = 1, columns: int = 1, first: int = 0
+) -> list[slice]:
     """Short enough for a history to stay in cache, and long enough to keep few checkpoints."""
-    kept = outputs * size * (size + columns)
+    steps, kept = stop - first, outputs * size * (size + columns)
     if 0 < steps <= _MOST_STEPS and steps * kept <= _MOST_KEPT:
-        return [slice(0, steps)]
-    length = int(min(max(_MOST_KEPT // kept, steps**0.5), _MOST_STEPS))
-    return [slice(first, min(first + length, steps)) for first in range(0, steps, length)]
+        return [slice(first, stop)]
+    return list(slices(first, stop, int(min(max(_MOST_KEPT // kept, steps**0.5, 1), _MOST_STEPS))))
 
 
 class Sweep:

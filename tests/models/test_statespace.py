@@ -220,6 +220,18 @@ def test_a_diffuse_line_is_recursive_least_squares():
     assert_allclose(fit.smoothed.covariance[0], np.linalg.inv(design.T @ design))
 
 
+def test_a_regressor_that_starts_faint_is_still_least_squares():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.ones(200), rng.normal(size=200) * np.where(np.arange(200) < 70, 1e-7, 1)]
+    y = X @ [3, 2] + rng.normal(size=200)
+    system = System(transition=np.eye(2), observation=X, process_noise=0, observation_noise=1)
+    filtered = StateSpace(y, lambda: system).condition().filtered
+    for k in (30, 71, 150, 199):
+        inverse = np.linalg.pinv(X[: k + 1])
+        assert_allclose(filtered.mean[k], inverse @ y[: k + 1])
+        assert_allclose(filtered.covariance[k], inverse @ inverse.T)
+
+
 def test_a_diffuse_start_needs_no_observation_noise():
     y = walk()
     fit = StateSpace(y, lambda bend: trend(0, bend), ["bend"]).fit()

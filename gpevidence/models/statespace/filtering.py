@@ -20,6 +20,8 @@ _FEWEST_STEPS_UNROLLED = 20_000
 # A diffuse direction is unknown while its column is this nearly a mixture of the others.
 _UNDETERMINED = 1e-6
 _VAGUE = 100.0
+# The filter can carry a start's uncertainty once it has this share of all the information on it.
+_SETTLED = 1e-5
 
 
 class Series:
@@ -74,17 +76,15 @@ def cut(array: Array, part: slice) -> Array:
 
 
 class Filtering:
-    """The observation noise must be diagonal.
-
-    `for_states` gives columns to vague starts too, as their smoothed variances would cancel.
-    """
+    """The observation noise must be diagonal. `widths` are the variances of priors on the diffuse
+    states' columns, which are otherwise flat."""
 
     def __init__(
         self,
         matrices: Matrices,
         series: Series,
         pattern: Pattern | None = None,
-        for_states: bool = False,
+        widths: Array | None = None,
     ) -> None:
         self.matrices, self.series = matrices, series
         self.pattern = pattern = pattern or pattern_of([matrices], series)
@@ -99,32 +99,31 @@ class Filtering:
             matrices.drift[None],
         )
         self._diffuse = matrices.diffuse.nonzero()[0]
-        self._widths = np.full(len(self._diffuse), np.inf)
-        if for_states:
-            self._carry_vague_starts()
+        self._sharpness = np.zeros(len(self._diffuse)) if widths is None else widths**-0.5
         self._parts = stretches(series.steps, pattern.size, series.outputs, 1 + len(self._diffuse))
 
-    def _carry_vague_starts(self) -> None:
-        """Make them diffuse, but for a prior of the same variance on each one's column."""
+    def for_states(self) -> "Filtering":
+        """With columns for vague starts too, as their smoothed variances would cancel."""
         covariance, flat = self.matrices.initial_covariance, self.matrices.diffuse > 0
-        reach, variances = (
-            reach_of_shocks(self.matrices, len(flat)).diagonal(),
-            covariance.diagonal(),
-        )
-        vague = (np.count_nonzero(covariance, axis=1) == 1) & (variances > _VAGUE * reach) & ~flat
-        self._diffuse = np.flatnonzero(flat | vague)
-        self._widths = np.where(vague, variances - reach, np.inf)[self._diffuse]
-        self.matrices = self.matrices._replace(
+        if flat.all():
+            return self
+        reach, own = reach_of_shocks(self.matrices, len(flat)).diagonal(), covariance.diagonal()
+        vague = (np.count_nonzero(covariance, axis=1) == 1) & (own > _VAGUE * reach) & ~flat
+        if not vague.any():
+            return self
+        matrices = self.matrices._replace(
             initial_covariance=covariance * ~vague, diffuse=1.0 * (flat | vague)
         )
+        widths = np.where(vague, own - reach, np.inf)[flat | vague]
+        return Filtering(matrices, self.series, self.pattern, widths)
 
-    def _sweep(self, start: Moments) -> Sweep:
+    def _sweep(self, start: Moments, parts: list[slice] | None = None) -> Sweep:
         def stretch_at(part: slice) -> Stretch:
-            if len(self._parts) == 1:
+            if part.stop - part.start == self.series.steps:
                 return self.whole
             return Stretch(self.pattern, *(cut(array, part) for array in self.whole[1:]))
 
-        return Sweep(self._parts, stretch_at, start)
+        return Sweep(self._parts if parts is None else parts, stretch_at, start)
 
     @cached_property
     def start(self) -> Moments:
@@ -148,7 +147,7 @@ class Filtering:
         """
         q, sweep, series = len(self._diffuse), self._sweep(self.start), self.series
         triangle, order = np.zeros((q + 1, q + 1)), [*range(1, q + 1), 0]
-        triangle.reshape(-1)[: -1 : q + 2] = self._widths**-0.5
+        triangle.reshape(-1)[: -1 : q + 2] = self._sharpness
         logdet = misfit = sharpest = 0.0
         for _, _, filtered in sweep.forward():
             logdet += filtered.logdet
@@ -234,19 +233,27 @@ class Filtering:
     def filtered(self) -> Iterator[tuple[slice, Array, Array]]:
         """The same given the data so far. A state of which they say nothing yet has a mean of NaN
         and an infinite variance."""
-        centred, estimate = self.start.copy(), self._first_pass[2][:, 0]
-        centred.means[0] = estimate @ centred.means
-        prior = np.column_stack([estimate[1:], np.eye(len(self._widths))]).T * self._widths**-0.5
-        gram = prior @ prior.T
-        for part, _, filtered in self._sweep(centred).forward(keep=True):
-            means, covariances = (each[:, -1] for each in filtered.history)
-            if means.shape[1] == 1:
-                yield part, means[:, 0], covariances
-                continue
-            white = (filtered.innovations * filtered.variances**-0.5).transpose(2, 0, 1)
+        (means, covariance), mixture, first = self.start, self._first_pass[2], 0
+        steps, shape = self.series.steps, (self.pattern.size, self.series.outputs)
+        means = np.concatenate([mixture[:, :1].T @ means, means[1:]])
+        prior = np.concatenate([mixture[1:, :1].T, np.eye(len(means) - 1)]) * self._sharpness
+        gram, root = prior @ prior.T, mixture[1:, 1:]
+        while len(means) > 1 and first < steps:
+            part = slice(first, min(first + min(first + len(means), self._parts[0].stop), steps))
+            _, _, filtered = next(self._sweep(Moments(means, covariance), [part]).forward(True))
+            white = (filtered.innovations / np.sqrt(filtered.variances)).transpose(2, 0, 1)
             grams = gram + np.cumsum(white @ white.mT, axis=0)
-            gram = grams[-1]
-            yield part, *_collapsed(means, covariances, grams)
+            m, P = filtered.history
+            yield part, *_collapsed(m[:, -1], P[:, -1], grams)
+            (means, covariance), gram, first = filtered.end, grams[-1], part.stop
+            if np.linalg.eigvalsh(known := root.T @ gram[1:, 1:] @ root)[0] > _SETTLED:
+                effects = root.T @ means[1:]
+                weights = np.linalg.solve(known, effects)
+                means = means[:1] - gram[:1, 1:] @ root @ weights
+                covariance = covariance + 0.5 * (effects.T @ weights + weights.T @ effects)
+        rest = self._sweep(Moments(means, covariance), stretches(steps, *shape, first=first))
+        for part, _, filtered in rest.forward(keep=True):
+            yield part, filtered.history.means[:, -1, 0], filtered.history.covariance[:, -1]
 
 
 def _collapsed(means: Array, covariances: Array, grams: Array) -> tuple[Array, Array]:

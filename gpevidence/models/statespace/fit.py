@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpevidence.checks import Array, Immutable, as_count, read_only
+from gpevidence.inference.search import Search
 from gpevidence.model import Fit, Prediction
 from gpevidence.models.statespace.filtering import Filtering, Series
 from gpevidence.models.statespace.likelihood import filtering
@@ -44,34 +45,39 @@ class StateSpaceFit(Fit):
 
     model: "StateSpace"
 
-    @cached_property
-    def _run(self) -> tuple[Matrices, Filtering]:
+    def __init__(self, model: "StateSpace", values: Array, search: Search | None) -> None:
         with np.errstate(all="ignore"):
-            matrices = self.model._builder.linear(self._values, self.model._series)
-            return matrices, filtering(matrices, self.model._series, for_states=True)
+            self._linear = model._builder.linear(values, model._series)
+            self._filtering = filtering(self._linear, model._series)
+            super().__init__(model, values, self._filtering.log_likelihood, search)
+
+    @cached_property
+    def _run(self) -> Filtering:
+        with np.errstate(all="ignore"):
+            return self._filtering.for_states()
 
     @cached_property
     def filtered(self) -> States:
         """The state at each step, given y up to and including that step."""
-        return States(len(self.model.y), self.model._size, self._run[1].filtered())
+        return States(len(self.model.y), self.model._size, self._run.filtered())
 
     @cached_property
     def smoothed(self) -> States:
         """The state at each step, given all of y."""
-        return States(len(self.model.y), self.model._size, self._run[1].smoothed())
+        return States(len(self.model.y), self.model._size, self._run.smoothed())
 
     @cached_property
     def fitted(self) -> Prediction:
         """The outputs at each step, gaps included, given all of y."""
         stated = self.model._builder.stated(self._values, self.model._series)
-        return self._outputs(self.smoothed, stated, self._run[0])
+        return self._outputs(self.smoothed, stated, self._linear)
 
     def forecast(self, steps: int = 1) -> Prediction:
         """The outputs at so many steps after the last row of y."""
         model, steps = self.model, as_count(steps, "steps")
         future = Series(np.full((steps, model._series.outputs), np.nan))
         with np.errstate(all="ignore"):
-            start = self._run[1].end(model._size)
+            start = self._run.end(model._size)
             stated, linear = model._builder.continued(self._values, future, len(model.y), start)
         states = States(steps, model._size, filtering(linear, future).filtered())
         return self._outputs(states, stated, linear)

@@ -79,11 +79,9 @@ class Builder:
         return linearised(matrices, functions, self._columnwise, series, first)
 
 
-def filtering(matrices: Matrices, series: Series, for_states: bool = False) -> Filtering:
+def filtering(matrices: Matrices, series: Series) -> Filtering:
     correlated = matrices.noise_is_correlated
-    return Filtering(
-        matrices.with_noise_as_states() if correlated else matrices, series, for_states=for_states
-    )
+    return Filtering(matrices.with_noise_as_states() if correlated else matrices, series)
 
 
 class StateSpaceLikelihood:

@@ -115,8 +115,7 @@ class StateSpace(Model[StateSpaceFit]):
         return plan
 
     def _fit_at(self, values: Array, given: Array, found: Search | None) -> StateSpaceFit:
-        with np.errstate(all="ignore"):
-            return StateSpaceFit(self, values, self._exact(values).value, found)
+        return StateSpaceFit(self, values, found)
 
     def _integrand(self, widen: bool) -> Integrand:
         return _StateSpaceIntegrand(self, widen)

@@ -85,9 +85,6 @@ class Chain(NamedTuple):
     def parts(self) -> list[slice]:
         return stretches(len(self.noise), self.size)
 
-    def parts_of(self, first: int, stop: int) -> list[slice]:
-        return [slice(first + p.start, first + p.stop) for p in stretches(stop - first, self.size)]
-
     def prior(self, columns: int) -> Moments:
         return _prior(columns, self.size)
 

@@ -20,7 +20,7 @@ from gpevidence.solvers.base import (
     Whole,
     with_least_jitter,
 )
-from gpevidence.solvers.statespace.chain import Chain, consecutive
+from gpevidence.solvers.statespace.chain import Chain
 from gpevidence.solvers.statespace.left_out import left_out
 from gpevidence.solvers.statespace.predictor import KalmanPredictor
 
@@ -84,13 +84,14 @@ class KalmanFactor(Whole, Lazy[_Settled]):
         return left_out(self._settled.chain, B, groups)
 
     def pullback(self, B: Array, mixture: Array, *, directions: bool = False) -> Gradient:
-        chain = self._settled.chain
+        chain, *_, columns, checkpoints = self._settled
         count = sum(len(node.parameter_names) for node in chain.kernel.walk())
-        gradient, (alpha, noise), terms = np.zeros(count), np.empty((2, len(B))), self._terms
+        gradient, terms = np.zeros(count), self._terms
+        alpha, noise = np.empty(len(B)), np.empty(len(B))
         sweep = chain.sweep(matmul(mixture.T, B.T).T, terms)
-        if B is self._settled.columns:
-            sweep.resume(self._settled.checkpoints, mixture)
-        pushed = _Pushforward(chain, count * directions)
+        if B is columns and len(sweep.parts) > 1:
+            sweep.resume(checkpoints, mixture)
+        pushed = _Pushforward(chain, count) if directions else None
         with threads_for(len(B) > _FEW_ROWS):
             for part, stretch, _, smoothed in sweep.backward():
                 alpha[part], noise[part] = smoothed.alpha[0, 0], smoothed.noise[0]
@@ -100,12 +101,13 @@ class KalmanFactor(Whole, Lazy[_Settled]):
                 own = [term.linearised() for term in terms(part)] if directions else terms(part)
                 for index, slope in _contracted(own, smoothed):
                     gradient[index] += slope
-                if directions:
+                if pushed:
                     pushed.add(part, own, alpha, backward=True)
-            for part in chain.parts if directions else ():
-                pushed.add(part, terms(part), alpha, backward=False)
+            if pushed:
+                for part in sweep.parts:
+                    pushed.add(part, terms(part), alpha, backward=False)
         unsort = chain.timeline.unsort
-        along = unsort(pushed.columns) if directions else None
+        along = unsort(pushed.columns) if pushed else None
         return Gradient(unsort(alpha), gradient, unsort(noise), along)
 
     def predict(self, B: Array, mixture: Array, term: int | None = None) -> Predictor:
@@ -133,9 +135,10 @@ class _LastTerms:
 
 
 def _contracted(terms: list[Term], smoothed: Smoothed) -> Iterator[tuple[int, float]]:
-    places = consecutive(len(term.change) ** 2 * term.moves for term in terms)
-    views = consecutive(len(term.view) for term in terms)
-    for term, entries, copies in zip(terms, places, views, strict=True):
+    entries = copies = slice(0)
+    for term in terms:
+        entries = slice(entries.stop, entries.stop + len(term.change) ** 2 * term.moves)
+        copies = slice(copies.stop, copies.stop + len(term.view))
         for index, change, view in term.slopes():
             if change is not None:
                 yield index, _inner(change.reshape(len(change) ** 2, -1), smoothed.change[entries])

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.numerics.kalman import Moments, Stretch, Sweep
+from gpevidence.numerics.kalman import Moments, Stretch, Sweep, stretches
 from gpevidence.solvers.base import rows_of_groups
 from gpevidence.solvers.statespace.chain import Chain
 from gpevidence.solvers.statespace.predictor import answers
@@ -27,7 +27,7 @@ def left_out(chain: Chain, B: Array, codes: Array) -> tuple[Array, Array]:
             stretch = sweep.stretch_at(part)
             return stretch._replace(noise=np.where(codes[part] == code, np.inf, stretch.noise))
 
-        own, end = Sweep(chain.parts_of(first, stop), without, earlier[first]), None
+        own, end = Sweep(stretches(stop, chain.size, first=first), without, earlier[first]), None
         if stop in later:
             end = _shifted(later[stop], earlier[stop], own.end())
         for part, stretch, filtered, smoothed in own.backward(keep=True, end=end):
