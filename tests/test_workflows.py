@@ -36,7 +36,7 @@ def survey(seed):
         {"time": rng.uniform(-300, 300, 80), "instrument": rng.choice(["new", "old"], 80)}
     )
     old, bars = (X.instrument == "old").to_numpy(), rng.uniform(0.4, 0.8, 80)
-    activity = rng.multivariate_normal(np.zeros(80), k.Matern32(25.0, 1.5)(X.time.to_numpy()))
+    activity = np.linalg.cholesky(k.Matern32(25.0, 1.5)(X.time.to_numpy())) @ rng.normal(size=80)
     y = orbit(X, 41.3, 7, 1.0) + orbit(X, 5.77, 2, 6.25) + 12 * old + activity
     y = y + rng.normal(0, np.hypot(bars, np.where(old, 1.5, 0.4)))
 
@@ -61,13 +61,45 @@ def test_both_periods_are_found_under_wide_priors(seed):
     assert "noise[old]" in str(fit)
 
 
+def one_more_planet(result, draws=100):
+    """ln B for one more: the mean over the posterior of a grid over that planet's priors."""
+    model, own = result.model, {name: each[0] for name, each in result.draws.items()}
+    X, y, bars = {"time": model.X[:, 0]}, model.y, model._data.rows.y_error
+    old, planets = model.X[:, 1].astype(int), [n[:-7] for n in own if n.endswith(".period")]
+    H = 2 * y.std() * np.c_[np.ones(80), stats.zscore(old)]
+    frequencies = np.linspace(1 / 500, 1 / 2, 2000)
+    shares = 1 / frequencies * np.r_[0.5, np.ones(1999)]
+    angles = 2 * np.pi * np.outer(X["time"], frequencies)
+    waves = np.array([np.sin(angles), np.cos(angles)])
+    # Of 24 steps in amplitude, the upper half are out of the question.
+    grid = np.outer(0.3 * 100 ** ((np.arange(12) + 0.5) / 24), 1j ** (np.arange(12) / 3)).ravel()
+    a, b, ratios = grid.real, grid.imag, []
+    for i in range(draws):
+        K = k.Matern32(own["matern32.lengthscale"][i], own["matern32.variance"][i])(X["time"])
+        K += np.diag(own["noise"][i][old] + bars**2) + H @ H.T
+        keys = ("period", "amplitude", "phase")
+        left = (
+            y - y.mean() - sum(orbit(X, *(own[f"{p}.{key}"][i] for key in keys)) for p in planets)
+        )
+        whiten = np.linalg.inv(np.linalg.cholesky(K))
+        (s, c), r = whiten @ waves, whiten @ left
+        sums = np.c_[r @ s, r @ c, (s * s).sum(0), (c * c).sum(0), (s * c).sum(0)]
+        gains = sums @ np.array([a, b, -a * a / 2, -b * b / 2, -a * b])
+        ratios.append(np.average(np.exp(gains).mean(axis=1) / 2, weights=shares))
+    return np.log((len(planets) + 1) * np.mean(ratios)), stats.sem(ratios) / np.mean(ratios)
+
+
 def test_evidence_counts_two_planets():
     model = survey(0)
-    result = compare(
-        {n: model(int(n)) for n in "123"}, method="importance", tolerance=0.3, max_calls=8000
-    )
+    result = compare({n: model(int(n)) for n in "123"}, tolerance=0.15)
     assert result.best == "2"
-    assert result.evidences["2"].log_evidence > result.evidences["1"].log_evidence + 5
+    assert all(each.reliable for each in result.evidences.values())
+    assert result.log_bayes_factor("2", "1")[0] > 5
+    (factor, error), (truth, spread) = (
+        result.log_bayes_factor("3", "2"),
+        one_more_planet(result["2"]),
+    )
+    assert abs(factor - truth) < 3 * np.hypot(error, spread) < 0.7
 
 
 @pytest.mark.parametrize("seed", range(2))

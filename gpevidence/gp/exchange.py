@@ -1,13 +1,12 @@
 """Terms of a mean that could change places, as planets can. Each order of them is a peak."""
 
-import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from gpevidence.checks import Array, NumericalError
+from gpevidence.checks import Array
 from gpevidence.gp.functions import Function
 from gpevidence.parameters import Slot
 
@@ -43,33 +42,43 @@ def exchanged(functions: Sequence[Function], values: Array) -> list[Array]:
     return found
 
 
-class Ranking:
-    """Like terms with like priors give every order the same mass, so evidence counts only the
-    order from strongest to weakest, and multiplies by the number of orders."""
+def exchangeable(functions: Sequence[Function]) -> list[list[Function]]:
+    """The groups of like terms with like priors."""
+    groups: list[list[Function]] = []
+    for function in functions:
+        for group in (group for group in groups if _are_alike(group[0], function)):
+            if all(_have_one_prior(s, function.slots[k]) for k, s in group[0].slots.items()):
+                group.append(function)
+                break
+        else:
+            groups.append([function])
+    return [group for group in groups if len(group) > 1]
 
-    def __init__(self, functions: Sequence[Function], X: Any, rows: int) -> None:
-        self._X, self._rows = X, rows
-        groups: list[list[Function]] = []
-        for function in functions:
-            for group in (group for group in groups if _are_alike(group[0], function)):
-                if all(_have_one_prior(s, function.slots[k]) for k, s in group[0].slots.items()):
-                    group.append(function)
-                    break
-            else:
-                groups.append([function])
-        self._groups = [group for group in groups if len(group) > 1]
-        self.log_orders = sum(math.lgamma(len(group) + 1) for group in self._groups)
 
-    def ranked(self, values: Array) -> Array:
-        ranked = values.copy()
-        for group in self._groups:
-            try:
-                sizes = [-np.square(f.at(self._X, self._rows, values)).sum() for f in group]
-            except NumericalError:
-                continue
-            for place, rank in zip(group, np.argsort(sizes, kind="stable"), strict=True):
-                ranked[_entries(place)] = values[_entries(group[rank])]
-        return ranked
+class Labelling:
+    """Like terms with like priors give every order the same mass, so evidence counts only one.
 
-    def holds(self, values: Array) -> bool:
-        return not self._groups or np.array_equal(self.ranked(values), values)
+    That is the order most like the best fit's. A rule such as "the larger first" would cut in two
+    the peak of two terms of much the same size.
+    """
+
+    def __init__(self, groups: list[list[Function]], X: Any, rows: int, best: Array) -> None:
+        self._groups, self._X, self._rows = groups, X, rows
+        self._shapes = []
+        for group in groups:
+            shapes = np.array([function.at(X, rows, best) for function in group])
+            self._shapes.append(shapes[np.argsort(-np.vecdot(shapes, shapes), kind="stable")])
+
+    def folded(self, values: Array) -> Array:
+        """Rows of values, each in the order that is counted."""
+        from scipy.optimize import linear_sum_assignment
+
+        folded = values.copy()
+        for group, shapes in zip(self._groups, self._shapes, strict=True):
+            own = np.array([function.shapes(self._X, self._rows, values) for function in group])
+            likeness = np.nan_to_num(np.einsum("in,jkn->kij", shapes, own), posinf=0, neginf=0)
+            orders = [linear_sum_assignment(each, maximize=True)[1] for each in likeness]
+            places = np.array([_entries(function) for function in group])
+            sources = places[np.array(orders, int)].reshape(len(values), places.size)
+            folded[:, places.ravel()] = np.take_along_axis(values, sources, axis=1)
+        return folded

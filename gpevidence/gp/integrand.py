@@ -1,17 +1,21 @@
 """A Gaussian process's evidence. A mean with the default prior is integrated out in closed form."""
 
-from functools import partial
+import math
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.gp.exchange import Ranking, exchanged
+from gpevidence.gp.exchange import Labelling, exchangeable, exchanged
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.plan import is_plain
-from gpevidence.model import Distribution, Integrand, LogLikelihood
+from gpevidence.gp.surplus import Surplus
+from gpevidence.inference.mixture import Apart
+from gpevidence.model import Distribution, Integrand
 from gpevidence.parameters.defaults import level_prior
+from gpevidence.solvers.vecchia.factor import Conditioned
 
 if TYPE_CHECKING:
     from gpevidence.gp.model import GP
@@ -33,11 +37,21 @@ class GPIntegrand(Integrand):
         rows, self._model = model._data.rows, model
         self._mean_prior = level_prior(rows.y, widen)
         solver = model._evidence_solver
-        self._structure = structure = model._structure._replace(solver=solver).centred()
+        structure = model._structure._replace(solver=solver).centred()
+        if structure.functions:
+            self._best, groups = model._best, exchangeable(model._structure.functions)
+            self.copies = math.prod(math.factorial(len(group)) for group in groups)
+            raw = model._at_best_mean.raw
+            self._labelling = Labelling(groups, raw, len(rows.y), self._best._values)
+            best = self._labelling.folded(self._best._values[None])[0]
+            structure = structure._replace(functions=[f.around(best) for f in structure.functions])
+            self._peak = structure.turned(best, to_centre=True)
+        self._structure = structure
         prepared = solver.prepare(rows.X, structure.kernel_at(model._layout.start))
         if solver.kind != "exact":  # frozen as it suits the best fit, whatever the seed
-            best = model._with(solver).fit(progress=False)
-            prepared, self._best = best._near, best
+            prepared, self._best = model._best._near, model._best
+        if isinstance(prepared, Conditioned):
+            prepared = prepared.for_many_calls(model._lift)
         likelihood = partial(
             MarginalLikelihood, structure, rows, solve_mean=True, mean_prior=self._mean_prior
         )
@@ -46,7 +60,6 @@ class GPIntegrand(Integrand):
         self._as_stated = MarginalLikelihood(plain, rows, prepared.factor, **likelihood.keywords)
         super().__init__(model._layout, likelihood(prepared.trial), widen)
         self.rows = len(rows.y)
-        self._ranking = Ranking(structure.functions, self._exact.raw, self.rows)
         cost = 1e3 * self.rows if solver.linear else self.rows**2.5
         self.max_calls = int(np.clip(4e11 / cost, 20_000, 400_000))
         if solver.kind != "exact":
@@ -73,24 +86,29 @@ class GPIntegrand(Integrand):
         return super().doubt(sampled, log_matters)
 
     def sampled(self, full: Array) -> Array:
-        if self._structure.functions:
-            centred = self._structure.turned(full, to_centre=True)
-            full = np.reshape([self._ranking.ranked(values) for values in centred], full.shape)
-        return super().sampled(full)
+        return self.folded(super().sampled(self._structure.turned(full, to_centre=True)))
 
-    def _one(self, values: Array) -> float:
-        ranking = self._ranking
-        return super()._one(values) + ranking.log_orders if ranking.holds(values) else -np.inf
+    def folded(self, sampled: Array) -> Array:
+        if self.copies == 1:
+            return sampled
+        stated = self._structure.turned(self.full(sampled), to_centre=False)
+        ordered, folded = self._labelling.folded(stated), sampled.copy()
+        moved = (ordered != stated).any(axis=1)
+        folded[moved] = super().sampled(self._structure.turned(ordered[moved], to_centre=True))
+        return folded
 
-    def with_slopes(self, sampled: Array) -> LogLikelihood:
-        found, ranking = super().with_slopes(sampled), self._ranking
-        in_order = ranking.holds(self.full(sampled[None])[0])
-        return found._replace(value=found.value + ranking.log_orders if in_order else -np.inf)
+    @cached_property
+    def _surplus(self) -> Surplus:
+        return Surplus(self._exact, self._peak)
 
     def terms(self) -> list[Array]:
-        places = np.arange(self.layout.size)
-        each = ([places[s.where] for s in f.slots.values()] for f in self._structure.functions)
-        return [np.flatnonzero(np.isin(self.entries, np.hstack(own))) for own in each if own]
+        idle = self._surplus.terms if self._structure.functions else []
+        each = (np.hstack([slot.entries.ravel() for slot in f.slots.values()]) for f in idle)
+        return [np.flatnonzero(np.isin(self.entries, own)) for own in each]
+
+    def apart(self, rng: np.random.Generator) -> tuple[Apart, ...]:
+        each = self._surplus.proposals(rng) if self._structure.functions else ()
+        return tuple(Apart(np.searchsorted(self.entries, own), mixture) for own, mixture in each)
 
     def hints(self, rng: np.random.Generator) -> Array:
         starts = self.layout.draw_starts(2 if is_plain(self._model._binding) else 8, rng)

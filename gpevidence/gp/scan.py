@@ -1,7 +1,6 @@
 """A scan of one mean function over the whole range of its parameters, for its narrow peaks."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -89,12 +88,7 @@ class Scan:
         return trials.clip(layout.low, layout.high)
 
     def _shapes(self, trials: Array) -> Array:
-        function, slots = self._function.mean.function, self._function.slots.items()
-        shapes = np.zeros((len(trials), self._rows))
-        for shape, trial in zip(shapes, self._function.stated(trials), strict=True):
-            with suppress(ArithmeticError):
-                shape[:] = np.ravel(function(self._X, **{key: s.read(trial) for key, s in slots}))
-        return np.nan_to_num(shapes, copy=False, posinf=0, neginf=0)
+        return self._function.shapes(self._X, self._rows, trials)
 
     def _products(self, trials: Array) -> Array:
         """fᵀK⁻¹r and fᵀK⁻¹f."""

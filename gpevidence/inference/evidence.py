@@ -8,7 +8,7 @@ from gpevidence.checks import Array, NumericalError
 from gpevidence.inference import from_draws, smc, tempering
 from gpevidence.inference.estimate import Estimate, Sample
 from gpevidence.inference.importance import Batch, importance
-from gpevidence.inference.mixture import Mixture, fit_mixture
+from gpevidence.inference.mixture import Apart, Mixture, fit_mixture
 from gpevidence.inference.moves import Chains
 from gpevidence.inference.peaks import Landscape, hilltops, laplace
 from gpevidence.inference.target import Target
@@ -23,6 +23,7 @@ METHODS = (
     "bridge",
     "harmonic-mean",
 )
+_BY_IMPORTANCE = ("auto", "importance")
 _ESCALATIONS = 3
 _POSTERIOR_DRAWS = 3000
 _ROUGHLY = 0.1
@@ -47,6 +48,7 @@ class Outcome(NamedTuple):
     method: str
     estimate: Estimate
     peaks: Mixture | None
+    apart: tuple[Apart, ...] = ()
 
 
 def estimate_evidence(
@@ -58,29 +60,38 @@ def estimate_evidence(
     target.describe("finding peaks")
     landscape.climb(target.hints(rng))
     landscape.survey(rng)
-    if landscape.rugged or not landscape.peaks:
+    if method in _BY_IMPORTANCE:
+        landscape.apart = target.apart(rng)
+    if (landscape.rugged and not landscape.apart) or not landscape.peaks:
         landscape.survey(rng, effort=2 if landscape.peaks else 8)
     if not landscape.peaks:
         raise NumericalError(
             "The likelihood is zero at every draw from the prior. Narrow the priors."
         )
     target.describe(method)
-    return Outcome(*_estimate(target, landscape, method, options, rng), landscape.proposal())
+    method, estimate = _estimate(target, landscape, method, options, rng)
+    return Outcome(method, estimate, landscape.proposal(), landscape.apart)
 
 
 def reweighed(outcome: Outcome, old: Target, new: Target, rng: np.random.Generator) -> float:
     """How far the log evidence moves under other priors, which share the old ones' coordinates."""
     sample, before = outcome.estimate.sample, outcome.estimate.log_evidence
     proposal = fit_mixture(sample.points, sample.log_weights, rng, outcome.peaks)
-    budget = 16 * new.fewest_draws
+
+    def roughly(target: Target) -> float:
+        batch = importance(target, proposal, _ROUGHLY, rng, 16 * new.fewest_draws, outcome.apart)
+        return batch.estimate.log_evidence
+
     if outcome.estimate.doubt or outcome.estimate.error > _ROUGHLY:
-        before = importance(old, proposal, _ROUGHLY, rng, budget).estimate.log_evidence
-    return importance(new, proposal, _ROUGHLY, rng, budget).estimate.log_evidence - before
+        before = roughly(old)
+    return roughly(new) - before
 
 
 def _estimate(
     target: Target, landscape: Landscape, method: str, options: Options, rng: np.random.Generator
 ) -> tuple[str, Estimate]:
+    if landscape.apart:  # tempering from the prior would seldom find the terms that are needed
+        method = "importance"
     if method == "auto":
         return automatic(target, landscape, options, rng)
     if method == "laplace":
@@ -90,8 +101,10 @@ def _estimate(
 
     peaks, tolerance = landscape.proposal(), options.tolerance
     if method == "importance":
-        found = importance(target, peaks, tolerance, rng, options.max_calls).estimate
-        doubt = _RUGGED if landscape.rugged else ""
+        found = importance(
+            target, peaks, tolerance, rng, options.max_calls, landscape.apart
+        ).estimate
+        doubt = _RUGGED if landscape.rugged and not landscape.apart else ""
     elif method == "bridge":
         sample, doubt = _posterior_draws(target, landscape, options, rng)
         found = from_draws.bridge(target, sample, peaks, rng)
@@ -134,9 +147,11 @@ def automatic(
     Each tempering run first tests the last estimate for missed mass, and then improves the next.
     """
     tolerance, budget = options.tolerance, options.max_calls
-    batch = importance(target, landscape.proposal(), tolerance, rng, budget // 8)
-    doubt = _doubt(batch, landscape)
-    if not doubt and not landscape.rugged and batch.estimate.error <= tolerance:
+    # Tempering costs dozens of batches, so a small budget is better spent without it.
+    first = max(budget // 8, min(budget, 32 * target.fewest_draws))
+    batch = importance(target, landscape.proposal(), tolerance, rng, first)
+    doubt, finished = _doubt(batch, landscape), batch.estimate.error <= tolerance
+    if not doubt and not landscape.rugged and (finished or first > budget / 2):
         return "importance", batch.estimate
 
     for level in range(_ESCALATIONS):

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.inference.estimate import Estimate, Sample, pareto_k, pooled
-from gpevidence.inference.mixture import Mixture, fit_mixture, resample
+from gpevidence.inference.mixture import Apart, Mixture, fit_mixture, resample
 from gpevidence.inference.peaks import sobol
 from gpevidence.inference.skew import Skew
 from gpevidence.inference.target import Target
@@ -25,20 +25,36 @@ _POINTS_FOR_SKEW = 1000
 
 
 class Proposal(NamedTuple):
-    """A mixture in evened coordinates, and a few draws from the prior."""
+    """A mixture in evened coordinates, others for those `apart`, and a few draws from the prior."""
 
     mixture: Mixture
     skew: Skew
+    apart: tuple[Apart, ...] = ()
 
     def log_density(self, points: Array, log_priors: Array) -> Array:
-        even, slopes = self.skew.even(points)
+        even, slopes = self.skew.even(points[:, _together(points.shape[1], self.apart)])
         own = self.mixture.log_density(even) + np.log(slopes).sum(axis=1)
+        own += sum(mixture.log_density(points[:, where]) for where, mixture in self.apart)
         return np.logaddexp(np.log1p(-_DEFENCE) + own, np.log(_DEFENCE) + log_priors)
+
+    def from_uniform(self, cube: Array) -> Array:
+        """Each mixture takes two numbers, and one for each of its coordinates."""
+        size = cube.shape[1] - 2 * (1 + len(self.apart))
+        points, together = np.empty((len(cube), size)), _together(size, self.apart)
+        for where, mixture in (Apart(together, self.mixture), *self.apart):
+            own, cube = np.hsplit(cube, [len(where) + 2])
+            points[:, where] = mixture.from_uniform(own)
+        points[:, together] = self.skew.uneven(points[:, together])
+        return points
 
     @property
     def symmetric(self) -> Mixture:
-        """Much the same, in the target's own coordinates."""
+        """Much the same as its `mixture`, in the target's own coordinates."""
         return self.skew.unevened(self.mixture)
+
+
+def _together(size: int, apart: tuple[Apart, ...]) -> Array:
+    return np.delete(np.arange(size), [each for where, _ in apart for each in where])
 
 
 class Batch(NamedTuple):
@@ -58,11 +74,12 @@ class Batch(NamedTuple):
 
 
 def draw_batch(target: Target, proposal: Proposal, size: int, rng: np.random.Generator) -> Batch:
-    cube = sobol(size // _REPLICATES, target.size + 2, _REPLICATES, rng).reshape(size, -1)
+    width = target.size + 2 * (1 + len(proposal.apart))
+    cube = sobol(size // _REPLICATES, width, _REPLICATES, rng).reshape(size, -1)
     defensive = cube[:, 0] > 1 - _DEFENCE
     cube[:, 0] /= 1 - _DEFENCE
-    points = proposal.skew.uneven(proposal.mixture.from_uniform(cube))
-    points[defensive] = target.from_uniform(cube[defensive, 2:])
+    points = proposal.from_uniform(cube)
+    points[defensive] = target.from_uniform(cube[defensive, -target.size :])
     log_priors, log_likelihoods = target.log_densities(points)
     log_weights = log_priors + log_likelihoods - proposal.log_density(points, log_priors)
     value, error = pooled(log_mean(log_weights.reshape(_REPLICATES, -1), axis=1))
@@ -79,7 +96,12 @@ def draw_batch(target: Target, proposal: Proposal, size: int, rng: np.random.Gen
 
 
 def importance(
-    target: Target, start: Mixture, tolerance: float, rng: np.random.Generator, budget: int
+    target: Target,
+    start: Mixture,
+    tolerance: float,
+    rng: np.random.Generator,
+    budget: int,
+    apart: tuple[Apart, ...] = (),
 ) -> Batch:
     """Draw ever larger batches, refitting the proposal to them all, until one meets the tolerance.
 
@@ -88,12 +110,16 @@ def importance(
     """
     size = _power_of_two(max(target.fewest_draws, 24 * target.size))
     batches: list[Batch] = []
-    proposal, needed = Proposal(start, Skew.none(target.size)), 0.0
+    if apart:
+        apart = tuple(Apart(where, own.joined(start.marginal(where), 0.1)) for where, own in apart)
+        start = start.marginal(_together(target.size, apart))
+    proposal, needed = Proposal(start, Skew.none(start.centres.shape[1]), apart), 0.0
     while True:
         last = draw_batch(target, proposal, size, rng)
-        if batches and batches[0].efficiency < _FAR_FROM_NORMAL:
+        if apart or (batches and batches[0].efficiency < _FAR_FROM_NORMAL):
             # The proposal has crept out along thin tails, and only as far as the tolerance asked.
-            error = float(np.hypot(last.estimate.error, tolerance / 5))
+            # It is slowest where those join coordinates that it draws apart.
+            error = float(np.hypot(last.estimate.error, tolerance / (2 if apart else 5)))
             last = last._replace(estimate=last.estimate._replace(error=error))
         batches.append(last)
         found, spent = last.estimate, sum(batch.size for batch in batches)
@@ -120,7 +146,7 @@ def _power_of_two(least: float) -> int:
 
 def _refit(batches: list[Batch], rng: np.random.Generator) -> Proposal:
     """To the latest draws, weighted as if they had come from all their proposals together."""
-    batches = batches[-4:]
+    first, batches = batches[0].proposal.apart, batches[-4:]
     points, _, log_likelihoods = map(
         np.concatenate, zip(*(b.estimate.sample for b in batches), strict=True)
     )
@@ -132,6 +158,12 @@ def _refit(batches: list[Batch], rng: np.random.Generator) -> Proposal:
     log_weights = log_weights.clip(max=ceiling)
     # The error comes from the squared weights, so they draw components to where they are needed.
     blend = normalised(log_weights) + normalised(2 * log_weights)
+    # EM drops the peaks that no draw has met, so the first proposal keeps half the say.
+    apart = tuple(
+        Apart(where, own.joined(fit_mixture(points[:, where], np.log(blend), rng, own), 0.5))
+        for where, own in first
+    )
+    points = points[:, _together(points.shape[1], apart)]
     skew = Skew.fitted(points[resample(blend, _POINTS_FOR_SKEW, rng)])
     start = skew.evened(batches[-1].proposal.symmetric)
-    return Proposal(fit_mixture(skew.even(points)[0], np.log(blend), rng, start), skew)
+    return Proposal(fit_mixture(skew.even(points)[0], np.log(blend), rng, start), skew, apart)

@@ -1,9 +1,9 @@
 """Mixtures of multivariate t distributions: the proposals that every estimator draws from."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammainccinv, gammaln, ndtri
+import scipy  # its `special` loads on first use
 
 from gpevidence.checks import Array
 from gpevidence.numerics.logs import log_sum, normalised
@@ -27,7 +27,11 @@ class Mixture:
         self.log_scales = (
             np.log(self.shares)
             - np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
-            + (gammaln((nu + d) / 2) - gammaln(nu / 2) - d / 2 * np.log(nu * np.pi))
+            + (
+                scipy.special.gammaln((nu + d) / 2)
+                - scipy.special.gammaln(nu / 2)
+                - d / 2 * np.log(nu * np.pi)
+            )
         )
 
     def __len__(self) -> int:
@@ -62,12 +66,16 @@ class Mixture:
 
     def from_uniform(self, cube: Array) -> Array:
         """Points from rows of d + 2 uniform numbers."""
-        chi_squares = 2 * gammainccinv(self.freedom / 2, cube[:, 1])
-        return self._place(cube[:, 0], ndtri(cube[:, 2:]), chi_squares)
+        chi_squares = 2 * scipy.special.gammainccinv(self.freedom / 2, cube[:, 1])
+        return self._place(cube[:, 0], scipy.special.ndtri(cube[:, 2:]), chi_squares)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         deviates = rng.standard_normal((count, self.centres.shape[1]))
         return self._place(rng.random(count), deviates, rng.chisquare(self.freedom, count))
+
+    def marginal(self, coordinates: Array) -> "Mixture":
+        rows = self.roots[:, coordinates]
+        return Mixture(self.shares, self.centres[:, coordinates], _root(rows @ rows.mT))
 
     def joined(self, other: Self, share: float) -> "Mixture":
         """Both, with this share for the other."""
@@ -76,6 +84,13 @@ class Mixture:
             np.r_[self.centres, other.centres],
             np.r_[self.roots, other.roots],
         )
+
+
+class Apart(NamedTuple):
+    """Coordinates that hardly depend on the others, with a proposal of their own."""
+
+    coordinates: Array
+    mixture: Mixture
 
 
 def fit_mixture(

@@ -8,7 +8,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.inference.descent import Descent
 from gpevidence.inference.estimate import Estimate, Sample
-from gpevidence.inference.mixture import Mixture
+from gpevidence.inference.mixture import Apart, Mixture
 from gpevidence.inference.target import Target
 from gpevidence.numerics.logs import log_sum, normalised
 
@@ -37,7 +37,7 @@ class Peak(NamedTuple):
         return np.square(np.linalg.solve(self.root, (points - self.centre).T)).sum(axis=0)
 
 
-def _distinct(peaks: Iterable[Peak]) -> list[Peak]:
+def distinct(peaks: Iterable[Peak]) -> list[Peak]:
     """Climbs that stopped short leave several on one hill, of which the highest is kept."""
     left, kept = sorted(peaks, key=lambda peak: -peak.log_height), []
     while left:
@@ -45,6 +45,14 @@ def _distinct(peaks: Iterable[Peak]) -> list[Peak]:
         distances = top.squared_distances(np.array([peak.centre for peak in left]))
         left = [peak for peak, distance in zip(left, distances, strict=True) if distance > 4]
     return kept
+
+
+def around(peaks: list[Peak], widening: float = 1.1) -> Mixture:
+    """A component on each peak. Light ones get more than their share, which may be wrong."""
+    centres, _, roots = map(np.array, zip(*peaks, strict=True))
+    masses = np.array([peak.log_mass for peak in peaks])
+    shares = 0.7 * normalised(masses) + 0.3 * normalised(0.3 * masses)
+    return Mixture(shares, centres, widening * roots)
 
 
 def _loosened(peak: Peak, term: Array) -> tuple[Array, Array]:
@@ -60,6 +68,7 @@ class Landscape:
 
     Attributes:
         rugged: Whether the last survey was still finding new peaks, or left hills unclimbed.
+        apart: Proposals for the terms whose peaks the target has found by its own means.
     """
 
     def __init__(self, target: Target) -> None:
@@ -67,6 +76,7 @@ class Landscape:
         self._ends: list[Descent] = []
         self._peaks: dict[int, Peak] = {}
         self.rugged = False
+        self.apart: tuple[Apart, ...] = ()
 
     def climb(self, starts: Array) -> int:
         """Climb from each start, and count the new peaks."""
@@ -120,22 +130,16 @@ class Landscape:
                 self._peaks[index] = measure(
                     self._target, _top(self._target, end), end.curvature, step=1.0
                 )
-        peaks = sorted(_distinct(self._peaks.values()), key=lambda peak: -peak.log_mass)
+        peaks = sorted(distinct(self._peaks.values()), key=lambda peak: -peak.log_mass)
         return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _IRRELEVANT]
 
     def proposal(self) -> Mixture:
-        """A component on each peak. Light ones get more than their share, which may be wrong."""
-        peaks = self.peaks
-        centres, _, roots = map(np.array, zip(*peaks, strict=True))
-        shares = normalised(np.array([peak.log_mass for peak in peaks]))
-        mixture = Mixture(
-            0.7 * shares + 0.3 * normalised(0.3 * np.log(shares)), centres, 1.1 * roots
-        )
+        mixture = around(peaks := self.peaks)
         # A term that is not needed has its mass spread over its prior, and not at any peak.
         loose = [
             _loosened(peak, term) for peak in peaks[:_PEAKS_LOOSENED] for term in self._target.terms
         ]
-        if not loose:
+        if not loose or self.apart:
             return mixture
         centres, roots = map(np.array, zip(*loose, strict=True))
         return mixture.joined(Mixture(np.ones(len(loose)), centres, roots), 0.5)
@@ -185,26 +189,27 @@ def measure(target: Target, centre: Array, curvature: Array, step: float) -> Pea
     d = len(centre)
     first, second = np.triu_indices(d, 1)
     offsets = step * np.vstack([np.eye(d), (np.eye(d)[first] + np.eye(d)[second]) / np.sqrt(2)])
-    height, root = target.log_densities(centre[None]).sum(), _root_of_inverse(curvature)
+    height, root = target.log_densities(centre[None]).sum(), root_of_inverse(curvature)
     for _ in range(6):
         moves = offsets @ root.T
-        around = target.log_densities(centre + np.vstack([moves, -moves])).sum(axis=0)
+        beside = target.log_densities(centre + np.vstack([moves, -moves])).sum(axis=0)
         # A cliff is taken for a steep slope.
-        bends = (height - around).clip(max=50 * step**2).reshape(2, -1).sum(axis=0) / step**2
+        bends = (height - beside).clip(max=50 * step**2).reshape(2, -1).sum(axis=0) / step**2
         local = np.diag(bends[:d])
         local[first, second] = local[second, first] = bends[d:] - (bends[first] + bends[second]) / 2
         sizes, axes = np.linalg.eigh(local)
         sizes, whiten = np.abs(sizes).clip(min=1e-2), np.linalg.inv(root).T @ axes
-        root, last = _root_of_inverse(whiten * sizes @ whiten.T), root
+        root, last = root_of_inverse(whiten * sizes @ whiten.T), root
         if np.abs(np.log(np.linalg.svd(np.linalg.solve(last, root), compute_uv=False))).max() < 0.5:
             break
     return Peak(centre, height, root)
 
 
-def _root_of_inverse(curvature: Array) -> Array:
+def root_of_inverse(curvature: Array) -> Array:
     sizes, axes = np.linalg.eigh(curvature)
-    triangle = np.linalg.qr((axes / np.sqrt(sizes.clip(min=_LEAST_CURVATURE))).T)[1].T
-    return triangle * np.sign(triangle.diagonal())
+    scaled = axes / np.sqrt(sizes.clip(min=_LEAST_CURVATURE))[..., None, :]
+    triangle = np.linalg.qr(scaled.mT)[1].mT
+    return triangle * np.sign(triangle.diagonal(axis1=-2, axis2=-1))[..., None, :]
 
 
 def sobol(count: int, size: int, replicates: int, rng: np.random.Generator) -> Array:
@@ -228,7 +233,7 @@ def laplace(target: Target, landscape: Landscape, rng: np.random.Generator) -> E
     tops = (
         (peak, _top(target, Descent(peak.centre).run(target, 1e-7))) for peak in landscape.peaks
     )
-    peaks = _distinct(again(peak, top, 0.03) for peak, top in tops)
+    peaks = distinct(again(peak, top, 0.03) for peak, top in tops)
     narrow = np.array([peak.log_mass for peak in peaks])
     broad = np.array([again(peak, peak.centre, 2.0).log_mass for peak in peaks])
     centres, _, roots = map(np.array, zip(*peaks, strict=True))

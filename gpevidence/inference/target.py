@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.inference.mixture import Apart
 
 
 class Evaluation(NamedTuple):
@@ -86,6 +87,9 @@ class Target(Objective, Protocol):
 
     def hints(self, rng: np.random.Generator) -> Array:
         """Points that are likely to be near a peak."""
+
+    def apart(self, rng: np.random.Generator) -> tuple[Apart, ...]:
+        """Proposals for any of the `terms` with too many peaks to climb."""
 
     def describe(self, stage: str) -> None:
         """Tell the progress bar."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.inference.mixture import Apart
 from gpevidence.model.energy import Likelihood, LogLikelihood, carried
 from gpevidence.model.prediction import Distribution
 from gpevidence.parameters import Layout
@@ -120,6 +121,10 @@ class Integrand:
     def terms(self) -> list[Array]:
         """The sampled values of each term that the data may have no use for."""
         return []
+
+    def apart(self, rng: np.random.Generator) -> tuple[Apart, ...]:
+        """Proposals for any of those with too many peaks to climb."""
+        return ()
 
     def hints(self, rng: np.random.Generator) -> Array:
         """Full vectors that are likely to be near a peak."""

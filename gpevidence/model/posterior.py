@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.inference.mixture import Apart
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.target import Evaluation
 from gpevidence.model.integrand import Integrand
@@ -58,6 +59,9 @@ class Posterior:
                 across[:, own] = np.where(share[near] < 0.5, 0.995, 0.005) * slot.guide.circle
                 hints = np.vstack([hints, across[:32]])
         return self._space.points(hints).clip(-8, 8)
+
+    def apart(self, rng: np.random.Generator) -> tuple[Apart, ...]:
+        return self._integrand.apart(rng)
 
     def log_prior(self, points: Array) -> Array:
         return self._log_terms(points)[1].sum(axis=1)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from gpevidence import GP, Parameter
+from gpevidence import GP, Mean, Parameter
 from gpevidence import kernels as k
 from tests.support import noisy_surface, random_kernel
 
@@ -90,3 +90,25 @@ def test_an_evidence_that_rests_on_jitter_is_not_reliable():
     x = np.linspace(0, 1, 12)
     assert "jitter" in GP(x, np.sin(3 * x), k.RBF(), noise=0).evidence().reason
     assert GP(x, np.sin(3 * x), k.RBF(), noise=Parameter(1e-8, fixed=True)).evidence().reliable
+
+
+def test_like_terms_of_equal_size_keep_all_their_mass():
+    """Priors that keep each bump to its own half hold a quarter of the prior, and one order."""
+
+    def bump(t, place, height):
+        return height * np.exp(-2 * (t - place) ** 2)
+
+    def evidence(*ranges):
+        places, height = (stats.uniform(*each) for each in ranges), stats.uniform(0, 10)
+        mean = sum(
+            Mean(bump, place=Parameter(prior=p), height=Parameter(prior=height)) for p in places
+        )
+        kernel = k.RBF(Parameter(1.0, fixed=True), Parameter(0.01, fixed=True))
+        return GP(t, y, kernel, mean=mean, noise=Parameter(0.09, fixed=True)).evidence()
+
+    t = np.linspace(0, 10, 30)
+    y = bump(t, 2.5, 4) + bump(t, 7.5, 4)
+    alike, apart = evidence((0, 10), (0, 10)), evidence((0, 5), (5, 5))
+    slack = 3 * np.hypot(alike.error, apart.error)
+    assert alike.log_evidence == pytest.approx(apart.log_evidence + np.log(2 / 4), abs=slack)
+    assert alike.draws["bump_1.place"].std() < 0.2
