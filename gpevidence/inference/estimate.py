@@ -34,6 +34,17 @@ class Sample(NamedTuple):
         rows = rng.permutation(resample(normalised(self.log_weights), count, rng))
         return self.take(rows)._replace(log_weights=np.zeros(count))
 
+    def spread_out(self, count: int, rng: np.random.Generator) -> Array:
+        """So many equally weighted points, which cover the posterior more evenly than by chance.
+
+        A tree's order keeps neighbours together, so each cell of it gets within one of its due.
+        """
+        from scipy.spatial import KDTree
+
+        points = self.points
+        order = KDTree(points, leafsize=1).indices if points.size else np.arange(len(points))
+        return points[order[resample(normalised(self.log_weights[order]), count, rng)]]
+
 
 class Estimate(NamedTuple):
     """`doubt` says why the error bar cannot be trusted, and is empty if nothing does."""

@@ -11,13 +11,11 @@ import numpy as np
 from gpevidence.checks import Array, Seed, as_choice, as_count, read_only
 from gpevidence.inference.estimate import Estimate, Sample
 from gpevidence.inference.evidence import METHODS, Options, Outcome, estimate_evidence, reweighed
-from gpevidence.inference.mixture import resample
 from gpevidence.inference.progress import Progress
 from gpevidence.model.draws import as_points
 from gpevidence.model.mixture_prediction import MixturePrediction
 from gpevidence.model.posterior import Posterior
 from gpevidence.model.table import WIDTH, Grid, Section, Sectioned, with_error
-from gpevidence.numerics.logs import normalised
 from gpevidence.numerics.threads import threads_for
 
 if TYPE_CHECKING:
@@ -138,8 +136,8 @@ class Evidence(Sectioned):
         """The prediction of a regression model, averaged over so many posterior draws."""
         integrand, sample = self._integrand, self._outcome.estimate.sample
         count = integrand.prediction_draws if draws is None else as_count(draws, "draws")
-        rows = resample(normalised(sample.log_weights), count, np.random.default_rng(self._seed))
-        points, counts = np.unique(sample.points[rows], axis=0, return_counts=True)
+        chosen = sample.spread_out(count, np.random.default_rng(self._seed))
+        points, counts = np.unique(chosen, axis=0, return_counts=True)
         with threads_for(integrand.rows):
             return MixturePrediction(
                 integrand.predict(integrand.space.values(points), X, **options), counts
