@@ -66,7 +66,8 @@ def is_frame(X: Any) -> bool:
 
 
 def _from_series(series: Any, nw: Any) -> tuple[Array, bool]:
-    dtype = series.dtype
+    # Older narwhals hashes the labels to find this type, and pandas cannot hash all text.
+    dtype = nw.Categorical() if str(series.to_native().dtype) == "category" else series.dtype
     if aware := bool(dtype == nw.Datetime and dtype.time_zone):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype.is_numeric():
