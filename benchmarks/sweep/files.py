@@ -12,11 +12,12 @@ import pandas
 from benchmarks.common import sklearn_matern
 from benchmarks.sweep.case import Case, process
 from benchmarks.traces import write_log
-from gpevidence import GP, Experts, Inducing, Model, compare_traces, load, save
+from gpevidence import GP, Experts, Inducing, Model, compare_traces, kernels, load, save
 from gpevidence.io.tables.cells import Cells
 from gpevidence.io.tables.kinds import read_column
 from gpevidence.io.tables.sheet import read_sheet
 from gpevidence.io.traces import read_trace
+from gpevidence.kernels.text import parse_kernel
 from gpevidence.models import ODE, Linear, SparseBayes, StateSpace
 from tests.saved.cases import decay, level
 
@@ -108,9 +109,15 @@ def reading(mixed, style, rows):
     return ours, partial(pandas.read_csv, TABLE, **style, **kinds)
 
 
-def trace(read, rows):
+def trace(read, columns, rows):
+    """Only when it reads every column does pandas notice a damaged row, as we do."""
     write_log(LOG, rows)
-    return partial(read, LOG), partial(pandas.read_csv, LOG, sep="\t", usecols=[0, 1])
+    return partial(read, LOG), partial(pandas.read_csv, LOG, sep="\t", usecols=columns)
+
+
+def kernel_text(terms):
+    text = " + ".join(["RBF(2.0) * Periodic(0.5)"] * terms)
+    return partial(parse_kernel, text), partial(eval, text, vars(kernels).copy())
 
 
 START = f"""
@@ -145,11 +152,11 @@ FITTING = ("fit", TABLE, "--target", "y")
 COMPARING = ("compare", *FITTING[1:], "--kernel", "RBF", "--kernel", "Matern32")
 # The arguments, the rest of the peer's script, the columns and the sizes.
 COMMANDS = {
-    "fit --save": ((*FITTING, "--save", FIT), "pickle.dumps(fit())", 2, (30, 300, 1000)),
+    "fit --save": ((*FITTING, "--save", FIT), "pickle.dumps(fit())", 2, (30, 1000)),
     "fit --plot": ((*FITTING, "--plot", PICTURE), DRAW, 1, (300,)),
-    "fit --search": ((*FITTING, "--search"), None, 1, (30, 150)),
-    "predict": (("predict", FIT, TABLE), PREDICT, 2, (30, 10**4, 10**5)),
-    "compare": (COMPARING, RIVALS, 1, (30, 300)),
+    "fit --search": ((*FITTING, "--search"), None, 1, (100,)),
+    "predict": (("predict", FIT, TABLE), PREDICT, 2, (30, 10**5)),
+    "compare": (COMPARING, RIVALS, 1, (30, 150)),
     "demo": (("demo",), DEMO, 1, (442,)),
 }
 
@@ -198,12 +205,15 @@ def cases():
         jobs = partial(reading, mixed, style)
         yield Case(f"table of {name}", "script", "pandas.read_csv", (30, 10**4, 10**5), jobs)
     sizes = (100, 10**4, 10**5)
-    yield Case("trace, read", "script", "pandas.read_csv", sizes, partial(trace, read_trace))
-    floor = "floor: pandas.read_csv"
-    yield Case("trace, estimated", "script", floor, sizes, partial(trace, compare_traces))
-    yield Case("cold traces", "command", "pandas, with no bootstrap", sizes, traces_command)
+    yield Case("trace, read", "script", "pandas.read_csv", sizes, partial(trace, read_trace, None))
+    floor, jobs = "floor: pandas reads two columns", partial(trace, compare_traces, [0, 1])
+    yield Case("trace, estimated", "script", floor, sizes, jobs)
+    yield Case("kernel text", "script", "floor: eval", (1, 5, 50), kernel_text)
+    floor = "floor: pandas, with no checks or bootstrap"
+    yield Case("cold traces", "command", floor, sizes[::2], traces_command)
     for name, (_, script, _, sizes) in COMMANDS.items():
         beside = "pandas and scikit-learn" if script else "none"
+        beside = "floor: scikit-learn's fits, with no evidence" if name == "compare" else beside
         needs = (1, 1) if name == "predict" else (3, 2)
         yield Case(f"cold {name}", "command", beside, sizes, partial(command, name), needs)
     yield Case("cold --help", "command", "floor: import scipy.linalg", (1,), helping)
