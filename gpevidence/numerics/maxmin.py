@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import check_signals, compiled, helper, written
+from gpevidence.numerics.compiled import compiled, helper, written
 
 _LEAF = 16
 # In many dimensions no box is far from any point, and the order hardly matters.
@@ -29,7 +29,12 @@ def max_min_order(Z: Array, first: int) -> Array:
     distances, order = np.full(n, 1e300), np.empty(n, np.intp)
     leaf = leaves + edges.searchsorted(first, "right") - 1
     farthest[leaf >> np.arange(leaves.bit_length())], distances[first] = first, np.inf
-    return order[: _fill(order, Z, low, high, distances, edges, farthest, np.empty_like(farthest))]
+    tree, placed, visits = (low, high, distances, edges, farthest, np.empty_like(farthest)), 0, 0
+    while placed < n and visits <= _MOST_VISITS * n:  # Python hears Ctrl-C between the calls
+        allowed = min(_VISITS_UNBROKEN, _MOST_VISITS * n - visits)
+        more, visited = _fill(allowed, order[placed:], Z, *tree)
+        placed, visits = placed + more, visits + visited
+    return order[:placed]
 
 
 def _tree_of(pick: np.ufunc, values: Array, edges: Array) -> Array:
@@ -48,8 +53,9 @@ def _gap(Z: Array, point: int, low: Array, high: Array, node: int) -> float:
     return total
 
 
-@compiled(_PLACES, *written(2, 2, 2, 1), _PLACES, _PLACES, _PLACES, allocates=False)
+@compiled(types.intp, _PLACES, *written(2, 2, 2, 1), _PLACES, _PLACES, _PLACES)
 def _fill(
+    allowed: int,
     order: Array,
     Z: Array,
     low: Array,
@@ -58,8 +64,8 @@ def _fill(
     edges: Array,
     farthest: Array,
     queue: Array,
-) -> int:
-    """Returns how many points it placed. `distances` are squared, from the nearest of those."""
+) -> tuple[int, int]:
+    """Returns the counts of points placed and boxes visited. `distances` are squared."""
     leaves, visits = len(edges) - 1, 0
     for place in range(len(order)):
         order[place] = point = farthest[1]
@@ -88,8 +94,6 @@ def _fill(
                 a, b = farthest[2 * node], farthest[2 * node + 1]
                 farthest[node] = a if distances[a] >= distances[b] else b
         visits += queued
-        if visits > _MOST_VISITS * len(Z):
-            return place + 1
-        if visits % _VISITS_UNBROKEN < queued:
-            check_signals()
-    return len(Z)
+        if visits > allowed:
+            return place + 1, visits
+    return len(order), visits

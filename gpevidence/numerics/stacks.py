@@ -11,7 +11,7 @@ from gpevidence.checks import Array
 from gpevidence.numerics.compiled import compiled, written
 
 
-@compiled(*written(1), types.Array(types.uint32, 2, "C"), *written(3), allocates=False)
+@compiled(*written(1), types.Array(types.uint32, 2, "C"), *written(3))
 def scatter(values: Array, places: Array, K: Array) -> None:
     """Fill the upper triangles, row by row, with the values at these places."""
     size, _, lanes = K.shape

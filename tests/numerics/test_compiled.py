@@ -1,10 +1,11 @@
 """Compiled loops run with no cache, see Ctrl-C, and can be called from several threads."""
 
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -34,8 +35,8 @@ def pendulum(end):
     return ODE([0, end], {"x": [1, 0]}, swing, {"pull": 1.0}, initial, max_steps=10**9)
 
 
-def chain(rows, **values):
-    return MixedHMM(np.arange(rows) // 7 % 3, 2, "poisson", **values)
+def chain(rows):
+    return MixedHMM(np.arange(rows) // 7 % 3, 2, "poisson")
 
 
 def tree(sites, rates):
@@ -45,51 +46,46 @@ def tree(sites, rates):
     return Phylogeny(alignment, f"({','.join(names)});", gamma_categories=rates)
 
 
-def slopes_alone(model):
-    with np.errstate(divide="ignore"):
-        found = model._exact(model._layout.start)
-    return lambda: found.slopes(np.ones(model._layout.size), False)
-
-
 def many_at_once(model):
     return lambda: model._exact.batch(np.ones((1000, model._layout.size)))
 
 
-ONE_WAY = Parameter([[0.9, 0.1], [0, 1]], fixed=True)
 LONG_JOBS = {
-    "one solution": lambda: pendulum(1e5).energy,
-    "many solutions": lambda: many_at_once(pendulum(100.0)),
-    "forward": lambda: chain(1_500_000).energy,
-    "backward": lambda: slopes_alone(chain(1_500_000)),
-    "path": lambda: chain(1_500_000).condition()._given_data.path,
-    "forward in logs": lambda: chain(100_000, transition=ONE_WAY).energy,
-    "backward in logs": lambda: slopes_alone(chain(100_000, transition=ONE_WAY)),
-    "pruning": lambda: tree(6000, 256).energy,
-    "pruning's slopes": lambda: slopes_alone(tree(3000, 256)),
+    "one solution": ("ode.stepper._solve_from", lambda: pendulum(1e5).energy),
+    "many solutions": ("ode.stepper._solve_from", lambda: many_at_once(pendulum(100.0))),
+    "pruning": ("phylogeny.pruning._add_likelihoods", lambda: tree(4000, 256).energy),
+    "its slopes": (
+        "phylogeny.pruning._add_scores",
+        lambda: partial(tree(2000, 256).energy, None, True),
+    ),
 }
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs Unix's timers")
 @pytest.mark.parametrize("name", LONG_JOBS)
-def test_ctrl_c_is_heard_inside_a_compiled_loop(name):
-    """Python hears signals between its own steps. Only a call that listens hears three in one."""
-    job, places = LONG_JOBS[name](), []
-    job()  # it is compiled first
+def test_a_long_loop_comes_back_to_python_and_stops_at_ctrl_c(name, monkeypatch):
+    (path, job), calls = LONG_JOBS[name], []
+    loop = resolve_name(path := f"gpevidence.models.{path}")
 
-    def handler(number, frame):
-        places.append((frame, frame.f_lasti))
-        if "models" in frame.f_code.co_filename.split(os.sep) and places[-3:] == places[-1:] * 3:
+    def interrupted(*arguments):
+        calls.append(loop(*arguments))
+        if len(calls) == 3:
             raise KeyboardInterrupt
-        signal.setitimer(signal.ITIMER_REAL, 2e-4)
+        return calls[-1]
 
-    before = signal.signal(signal.SIGALRM, handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 2e-4)
-            job()
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+    monkeypatch.setattr(path, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        job()()
+
+
+def test_where_a_loop_pauses_changes_nothing(monkeypatch):
+    def answers():
+        energy, slopes = tree(300, 4).energy(gradient=True)
+        return [energy, *slopes["lengths"], *many_at_once(pendulum(3.0))()[:3]]
+
+    expected = answers()
+    monkeypatch.setattr("gpevidence.models.ode.stepper._AT_ONCE", 7)
+    monkeypatch.setattr("gpevidence.models.phylogeny.pruning._BRANCHES_AT_ONCE", 7)
+    assert answers() == expected
 
 
 @pytest.mark.parametrize(

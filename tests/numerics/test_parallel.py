@@ -69,20 +69,14 @@ def test_a_pass_of_vecchia_stops_and_the_model_still_works(monkeypatch):
 
 
 def test_the_max_min_order_stops(monkeypatch):
-    fill, orders = maxmin._fill, []
+    fill, placed = maxmin._fill, []
 
-    def interrupted(order, *rest):
-        def watch():
-            while order[0] < 0:
-                time.sleep(0.001)
-            press_ctrl_c()
-
-        order[:] = -1
-        orders.append(order)
-        threading.Thread(target=watch).start()
-        return fill(order, *rest)
+    def interrupted(*arguments):
+        placed.append(fill(*arguments)[0])
+        press_ctrl_c()
+        time.sleep(5)
 
     monkeypatch.setattr(maxmin, "_fill", interrupted)
     with pytest.raises(KeyboardInterrupt):
         maxmin.max_min_order(np.linspace(0, 1, 2_000_000)[:, None], 0)
-    assert orders[0][0] == 0 and orders[0][-1] == -1
+    assert 0 < sum(placed) < 200_000

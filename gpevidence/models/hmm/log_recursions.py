@@ -7,9 +7,7 @@ from every other, but otherwise it may be the only way to explain what comes lat
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import INDICES, check_signals, compiled, given, helper, written
-
-_ROWS_UNCHECKED = 2**14
+from gpevidence.numerics.compiled import INDICES, compiled, given, helper, written
 
 
 @helper
@@ -20,7 +18,7 @@ def _log_predicted(filtered: Array, log_moves: Array) -> float:
     return total
 
 
-@compiled(INDICES, INDICES, *given(3, 4, 3), *written(3, 2), allocates=False)
+@compiled(INDICES, INDICES, *given(3, 4, 3), *written(3, 2))
 def forward(
     lengths: Array,
     segment: Array,
@@ -37,8 +35,6 @@ def forward(
         for unit, length in enumerate(lengths):
             log_totals[lane, unit] = 0
             for row in range(first, first + length):
-                if (row + 1) % _ROWS_UNCHECKED == 0:
-                    check_signals()
                 total = -np.inf
                 for k in range(states):
                     predicted = log_initial[k, lane, unit]
@@ -53,7 +49,7 @@ def forward(
             first += length
 
 
-@compiled(INDICES, INDICES, *given(2, 4), *written(3, 4, 1), allocates=False)
+@compiled(INDICES, INDICES, *given(2, 4), *written(3, 4, 1))
 def backward(
     lengths: Array,
     segment: Array,
@@ -72,8 +68,6 @@ def backward(
             for k in range(size):
                 states[k, lane, last] = np.exp(states[k, lane, last]) * weights[lane, unit]
             for row in range(last, first, -1):
-                if row % _ROWS_UNCHECKED == 0:
-                    check_signals()
                 own = segment[row]
                 for k in range(size):
                     predicted[k] = _log_predicted(

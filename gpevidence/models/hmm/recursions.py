@@ -6,12 +6,12 @@ Arrays have the axes (states, lanes, rows). A row is entered by `moves[j, k, lan
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import INDICES, check_signals, compiled, given, written
+from gpevidence.numerics.compiled import INDICES, compiled, given, written
 
-_TINY, _ROWS_UNCHECKED = 1e-30, 2**18
+_TINY = 1e-30
 
 
-@compiled(INDICES, INDICES, *given(3, 4, 3), *written(3, 2), allocates=False)
+@compiled(INDICES, INDICES, *given(3, 4, 3), *written(3, 2))
 def forward(
     lengths: Array,
     segment: Array,
@@ -31,8 +31,6 @@ def forward(
         for unit, length in enumerate(lengths):
             log_totals[lane, unit] = 0
             for row in range(first, first + length):
-                if (row + 1) % _ROWS_UNCHECKED == 0:
-                    check_signals()
                 total, own = 0.0, segment[row]
                 for k in range(states):
                     predicted = initial[k, lane, unit]
@@ -50,7 +48,7 @@ def forward(
             first += length
 
 
-@compiled(INDICES, INDICES, *given(2, 4), *written(3, 4, 1), allocates=False)
+@compiled(INDICES, INDICES, *given(2, 4), *written(3, 4, 1))
 def backward(
     lengths: Array,
     segment: Array,
@@ -71,8 +69,6 @@ def backward(
             for k in range(size):
                 states[k, lane, last] *= weights[lane, unit]
             for row in range(last, first, -1):
-                if row % _ROWS_UNCHECKED == 0:
-                    check_signals()
                 own = segment[row]
                 for k in range(size):
                     predicted = 1e-300

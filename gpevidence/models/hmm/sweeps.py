@@ -7,9 +7,8 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.models.hmm.chain import Structure
 from gpevidence.models.hmm.emissions import Categorical, Gaussian, Point
-from gpevidence.models.hmm.expectation import add_counts
+from gpevidence.models.hmm.expectation import LANES, add_counts
 from gpevidence.models.hmm.panel import Panel
-from gpevidence.numerics.lanes import LANES, aligned
 from gpevidence.parameters import Layout
 
 _MOST_DISTINCT, _RUNS = 600, 128
@@ -23,9 +22,8 @@ class Sweeps:
 
     def __init__(self, structure: Structure, layout: Layout, panel: Panel) -> None:
         panel = replace(panel, weights=panel.weights / panel.typical_weight)
-        self._structure, self._layout, self._panel = structure, layout, panel
-        self._symbols = symbols = _symbols(panel)
-        weights = panel.row_weights
+        self._structure, self._layout = structure, layout
+        symbols, weights = _symbols(panel), panel.row_weights
         uses = np.bincount(symbols, weights)
         y, trials = (
             np.bincount(symbols, weights * each) / uses for each in (panel.y, panel.trials)
@@ -35,10 +33,9 @@ class Sweeps:
         self._uses, self._scatter = uses[seen], scatter[seen]
         self._typical = replace(panel, y=y[seen], trials=trials[seen])
         self._moves = np.vstack([structure.places["transition"], structure.places["initial"]])
-        self._of_moves = aligned(2, *self._moves.shape)
-        self._of_symbols = aligned(2, len(uses), structure.states)
-        self._of_symbols[0] = 1  # the chance of what is missing
-        self._work = aligned(panel.lengths.max() + 2, structure.states + 1)
+        self._chances = np.ones((len(uses), structure.states, LANES))
+        self._work = np.empty((panel.lengths.max() + 2, structure.states + 1, LANES))
+        self._shape = (0,) * structure.states, panel.lengths, panel.weights, symbols
 
     def __call__(self, rows: Array) -> tuple[Array, Array]:
         """For each row of values, its log likelihood less a constant, and a better row."""
@@ -49,20 +46,15 @@ class Sweeps:
         return logs, np.minimum(np.maximum(better, self._layout.low), self._layout.high)
 
     def _sweep(self, rows: Array) -> tuple[Array, Array]:
-        panel, seen, better = self._panel, len(self._uses), rows.copy()
-        (moves, moved), (chances, emitted) = self._of_moves, self._of_symbols
-        moves[:], moved[:], emitted[:] = rows.T[self._moves], 0, 0
-        point = self._structure.point(rows)
+        seen, better, chances = len(self._uses), rows.copy(), self._chances
+        point, moves = self._structure.point(rows), np.ascontiguousarray(rows.T[self._moves])
         densities = self._structure.emission.log_density(point, self._typical, 0.0)
         if "noise" in point:
             densities -= self._scatter * (0.5 / point["noise"])
         top = densities.max(axis=0)
         chances[:seen] = np.exp(np.maximum(densities - top, _FAINT)).transpose(2, 0, 1)
-        logs, given = (
-            top @ self._uses,
-            (panel.lengths, panel.weights, self._symbols, moves, chances),
-        )
-        add_counts(*given, self._work, moved, emitted, logs)
+        logs, moved, emitted = top @ self._uses, np.zeros(moves.shape), np.zeros(chances.shape)
+        add_counts(*self._shape, moves, chances, self._work, moved, emitted, logs)
         moved *= moves
         better.T[self._moves] = moved / moved.sum(axis=1, keepdims=True)
         self._reestimate(better, point, np.ascontiguousarray(emitted[:seen].transpose(1, 2, 0)))

@@ -4,9 +4,7 @@ import numpy as np
 from numba import types
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import INDICES, check_signals, compiled, given, written
-
-_ROWS_UNCHECKED = 2**18
+from gpevidence.numerics.compiled import INDICES, compiled, given, written
 
 
 def viterbi(
@@ -21,15 +19,7 @@ def viterbi(
     return path
 
 
-@compiled(
-    INDICES,
-    INDICES,
-    *given(1, 3, 2),
-    *written(2),
-    types.uint8[:, ::1],
-    types.intp[::1],
-    allocates=False,
-)
+@compiled(INDICES, INDICES, *given(1, 3, 2), *written(2), types.uint8[:, ::1], types.intp[::1])
 def _fill(
     lengths: Array,
     segment: Array,
@@ -43,8 +33,6 @@ def _fill(
     states, before, now, first = len(log_initial), scores[0], scores[1], 0
     for length in lengths:
         for row in range(first, first + length):
-            if (row + 1) % _ROWS_UNCHECKED == 0:
-                check_signals()
             for k in range(states):
                 best, origin = log_initial[k] if row == first else -np.inf, 0
                 for j in range(states if row > first else 0):

@@ -141,13 +141,12 @@ class Solver:
         out, statuses = np.empty((rows, len(stops), initial.shape[1])), np.full(rows, RAISED)
         ceilings = np.tile(self._ceilings, copies)
         if function is not None:
-            from gpevidence.models.ode.stepper import WORK_ROWS, solve_all
+            from gpevidence.models.ode.stepper import solve_all
 
             problem = function.address, values, initial, self.t0, stops - self.t0
             tight = (tolerances / _TIMED_MARGIN).clip(min=_TIGHTEST) if self._timed else tolerances
-            work = np.zeros((WORK_ROWS, len(ceilings)))
             limits = tight, ceilings, self.max_steps, longest, not (self._timed or len(sides))
-            solve_all(*problem, *limits, out, statuses, work)
+            solve_all(problem + limits, out, statuses)
         by_scipy = statuses >= STIFF
         for row in np.flatnonzero(by_scipy):
             statuses[row] = self._by_scipy(

@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 
 from gpevidence.checks import Array
 from gpevidence.models.ode.status import BLOWN_UP, FLOOR, RAISED, SOLVED, STALLED, STIFF
-from gpevidence.numerics.compiled import check_signals, compiled
+from gpevidence.numerics.compiled import compiled
+from gpevidence.numerics.linalg import slices
 
 _NODES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 _WEIGHTS = np.array(
@@ -44,9 +45,8 @@ _STIFF_STEP, _STIFF_STREAK = 0.8, 20
 _WORTH_SCIPY = 10_000
 # A jump in the right-hand side is crossed by a few steps at the resolution of the time.
 _MOST_FORCED = 8
-# The seven stages, five sets of states, and a count of the steps since Ctrl-C was looked for.
-WORK_ROWS = 13
-_CALLS_UNCHECKED = 2**16
+# Python hears Ctrl-C only between compiled calls, so each takes about this many steps × states.
+_AT_ONCE, _PAUSED = 2**16, -1
 
 
 def _call(context: Any, address: Any, t: Any, y: Any, values: Any, out: Any) -> Any:
@@ -64,7 +64,7 @@ def _call(context: Any, address: Any, t: Any, y: Any, values: Any, out: Any) -> 
 
 call: Any = intrinsic(_call)
 # Sums keep their order, or a short step would be lost in the time that it is added to.
-_compiled = compiled(fastmath={"contract"}, allocates=False)
+_compiled = compiled(fastmath={"contract"})
 
 
 def derivatives(address: int, values: Array, t: float, y: Array) -> Array:
@@ -77,15 +77,14 @@ def derivatives(address: int, values: Array, t: float, y: Array) -> Array:
 def sweep(address: int, values: Array, times: Array, y: Array) -> Array:
     """The derivatives at many times. They are 0 where the function raises an error."""
     out = np.zeros((len(times), len(y)))
-    _sweep(address, values, times, np.tile(y, (len(times), 1)), out)
+    for some in slices(0, len(times), 1 + _AT_ONCE // len(y)):
+        _sweep(address, values, times[some], np.tile(y, (len(times[some]), 1)), out[some])
     return out
 
 
 @_compiled
 def _sweep(address: int, values: Array, times: Array, y: Array, out: Array) -> None:
     for row in range(len(times)):
-        if (row + 1) % _CALLS_UNCHECKED == 0:
-            check_signals()
         call(address, times[row], y[row].ctypes.data, values.ctypes.data, out[row].ctypes.data)
 
 
@@ -113,30 +112,36 @@ def _solve(
     may_pass: bool,
     out: Array,
     work: Array,
+    memo: Array,
+    resumed: bool,
 ) -> int:
     """`values` has a row for each copy. Their states lie end to end in `initial` and `out`.
 
     A step that reaches an output ends on it or, if it `may_pass` some, on the last that it reaches.
+    `memo` has the effort that is left, and then what a solution that is paused needs to go on.
     """
     total, copies = len(initial), len(values)
     size, width = total // copies, values.shape[1]
-    k, y, trial, sixth, scratch = work, work[7], work[8], work[9], work[10]
-    peak, unchecked = work[11], work[12]
+    k, y, trial, sixth, scratch, peak = work, work[7], work[8], work[9], work[10], work[11]
     at_k, at_scratch, at_values = k.ctypes.data, scratch.ctypes.data, values.ctypes.data
-    for i in range(total):
+    for i in range(0 if resumed else total):
         y[i], peak[i] = initial[i], abs(initial[i])
     t, wanted, first = 0.0, 1e-3 * elapsed[-1], 0
     steps = streak = forced = index = 0
+    if resumed:
+        t, wanted, first, steps = memo[1], memo[2], int(memo[3]), int(memo[4]) + 1
+        streak, forced, index = int(memo[5]), int(memo[6]), int(memo[7])
     while index < len(elapsed):
         stop, steps = elapsed[index], steps - 1  # the step that lands on an output is free
         while t < stop:
+            if memo[0] <= 0:
+                memo[1], memo[2], memo[3], memo[4] = t, wanted, first, steps
+                memo[5], memo[6], memo[7] = streak, forced, index
+                return _PAUSED
+            memo[0] -= total
             steps += 1
             if steps > max_steps:
                 return STALLED
-            unchecked[0] += total
-            if unchecked[0] > _CALLS_UNCHECKED:
-                unchecked[0] = 0
-                check_signals()
             wanted = min(wanted, longest)
             last, end = t + 1.02 * wanted >= stop, index
             while may_pass and end + 1 < len(elapsed) and elapsed[end + 1] <= t + wanted:
@@ -206,34 +211,25 @@ def _solve(
 
 
 @_compiled
-def solve_all(
-    address: int,
-    values: Array,
-    initial: Array,
-    t0: float,
-    elapsed: Array,
-    tolerances: Array,
-    ceilings: Array,
-    max_steps: int,
-    longest: float,
-    may_pass: bool,
-    out: Array,
-    statuses: Array,
-    work: Array,
-) -> None:
-    """`work` is `WORK_ROWS` of zeros, each as long as a row of `initial`."""
-    for row in range(len(values)):
+def _solve_from(
+    start: int, address: int, values: Array, initial: Array, t0: float, elapsed: Array,
+    tolerances: Array, ceilings: Array, max_steps: int, longest: float, may_pass: bool, out: Array,
+    statuses: Array, work: Array, memo: Array,
+) -> int:  # fmt: skip
+    """Returns the first row that is not finished."""
+    for row in range(start, len(values)):
         statuses[row] = _solve(
-            address,
-            values[row],
-            initial[row],
-            t0,
-            elapsed,
-            tolerances[row],
-            ceilings,
-            max_steps,
-            longest,
-            may_pass,
-            out[row],
-            work,
-        )
+            address, values[row], initial[row], t0, elapsed, tolerances[row], ceilings, max_steps,
+            longest, may_pass, out[row], work, memo, statuses[row] == _PAUSED,
+        )  # fmt: skip
+        if statuses[row] == _PAUSED:
+            return row
+    return len(values)
+
+
+def solve_all(problem: tuple[Any, ...], out: Array, statuses: Array) -> None:
+    """`problem` is the arguments of `_solve` before `out`, with rows of those that may differ."""
+    row, work, memo = 0, np.zeros((12, out.shape[-1])), np.zeros(8)
+    while row < len(out):
+        memo[0] = _AT_ONCE
+        row = _solve_from(row, *problem, out, statuses, work, memo)

@@ -6,19 +6,21 @@ last is the root. A branch is numbered by the node below it, and given by the fi
 likelihoods are a run of `WIDTH` numbers for each of A, C, G and T.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.numerics.compiled import check_signals, compiled, helper
+from gpevidence.numerics.compiled import compiled, helper
 
 WIDTH = 64
 _C, _G, _T = WIDTH, 2 * WIDTH, 3 * WIDTH
 _BIAS, _MANTISSA_BITS = 1023, 52
 # The binary exponent given to a likelihood of zero, which must lose to any other.
 _NEVER = -(2**40)
-_BRANCHES_UNCHECKED = 2**17
+# Python hears Ctrl-C only between compiled calls.
+_BRANCHES_AT_ONCE = 2**18
 
 
 @helper
@@ -60,11 +62,10 @@ def _power_of_two(exponent: int) -> Any:
     return np.int64(max(exponent + _BIAS, 0) << _MANTISSA_BITS).view(np.float64)
 
 
-@helper
-def _now_and_then(block: int, branches: int) -> None:
-    """See Ctrl-C, where each block goes along so many branches."""
-    if (block + 1) % (2 + _BRANCHES_UNCHECKED // branches) == 0:
-        check_signals()
+def _turns(blocks: int, branches: int) -> Iterator[tuple[int, int]]:
+    """Ranges of the blocks, each of which goes along so many branches."""
+    step = 1 + _BRANCHES_AT_ONCE // branches
+    return ((first, min(first + step, blocks)) for first in range(0, blocks, step))
 
 
 @helper
@@ -109,23 +110,24 @@ def site_likelihoods(codes: Array, joins: Array, terms: Array, frequencies: Arra
 
     `codes` has shape (blocks, tips, WIDTH), and `terms` (vectors, rates, branches, 5).
     """
-    vectors, _, branches, _ = terms.shape
+    vectors, rates, branches, _ = terms.shape
     sums = np.zeros((vectors, len(codes), WIDTH))
     powers = np.full((vectors, len(codes), WIDTH), 4 * _NEVER * branches)
     partials = np.empty((branches + 1, 4 * WIDTH))
     site, exponents = np.empty(WIDTH), np.empty(WIDTH, np.int64)
-    _add_likelihoods(codes, joins, terms, frequencies, sums, powers, partials, site, exponents)
+    given = codes, joins, terms, frequencies
+    for turn in _turns(len(codes), vectors * rates * branches):
+        _add_likelihoods(turn, *given, sums, powers, partials, site, exponents)
     return sums, powers
 
 
-@compiled(allocates=False)
+@compiled()
 def _add_likelihoods(
-    codes: Array, joins: Array, terms: Array, frequencies: Array, sums: Array, powers: Array,
-    partials: Array, site: Array, exponents: Array,
+    turn: tuple[int, int], codes: Array, joins: Array, terms: Array, frequencies: Array,
+    sums: Array, powers: Array, partials: Array, site: Array, exponents: Array,
 ) -> None:  # fmt: skip
-    vectors, rates, branches, _ = terms.shape
-    for block in range(len(codes)):
-        _now_and_then(block, vectors * rates * branches)
+    vectors, rates, _, _ = terms.shape
+    for block in range(turn[0], turn[1]):
         _set_tips(codes[block], partials)
         for row in range(vectors):
             f, total, power = frequencies[row], sums[row, block], powers[row, block]
@@ -185,25 +187,25 @@ def site_scores(
     what all branches share, ending with the frequencies if they are wanted. The result has a row
     for each branch, and then one for each of those.
     """
-    branches = terms.shape[1]
+    rates, branches, _ = terms.shape
     scores = np.zeros((branches + len(changes) - 1, len(codes), WIDTH))
     nodes, runs = np.empty((2, branches + 1, 4 * WIDTH)), np.empty((4, 9 * WIDTH))
     given = codes, joins, terms, f, changes, sums, powers
-    _add_scores(*given, scores, nodes, runs, np.empty(WIDTH, np.int64))
+    for turn in _turns(len(codes), len(changes) * rates * branches):
+        _add_scores(turn, *given, scores, nodes, runs, np.empty(WIDTH, np.int64))
     return scores
 
 
-@compiled(allocates=False)
+@compiled()
 def _add_scores(
-    codes: Array, joins: Array, terms: Array, f: Array, changes: Array, sums: Array, powers: Array,
-    scores: Array, nodes: Array, runs: Array, exponents: Array,
+    turn: tuple[int, int], codes: Array, joins: Array, terms: Array, f: Array, changes: Array,
+    sums: Array, powers: Array, scores: Array, nodes: Array, runs: Array, exponents: Array,
 ) -> None:  # fmt: skip
     rates, branches, _ = terms.shape
     tips, pi, shared = len(joins) + 1, (f[0], f[1], f[2], f[3]), len(changes) - 1
     partials, outside = nodes[0], nodes[1]
     site, shares, slopes, direct = runs[0], runs[1], runs[2], runs[3]
-    for block in range(len(codes)):
-        _now_and_then(block, len(changes) * rates * branches)
+    for block in range(turn[0], turn[1]):
         _set_tips(codes[block], partials)
         for p in range(4 * WIDTH):
             direct[p] = 0
