@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import joblib
 import numpy as np
@@ -44,6 +45,19 @@ def test_jobs_run_in_other_processes_on_one_thread_each(client):
 
     for pid, nested, threads in on_the_cluster(lambda: parallel_map(where, range(6))):
         assert pid != os.getpid() and nested == [pid, pid] and threads == {1}
+
+
+def test_ctrl_c_cancels_the_jobs(client, monkeypatch):
+    jobs = []
+
+    def interrupted(futures):
+        jobs.extend(futures)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(client, "gather", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        on_the_cluster(lambda: parallel_map(time.sleep, [0.1] * 50))
+    assert len(jobs) == 50 and jobs[-1].cancelled()
 
 
 def test_starts_chains_rivals_and_experts(client):

@@ -18,7 +18,7 @@ from gpevidence.gp.observations import Rows
 from gpevidence.inference.descent import Descent
 from gpevidence.kernels.binding import Binding
 from gpevidence.model import Energy
-from gpevidence.solvers.approximate import sample_rows
+from gpevidence.solvers.approximate import Following, sample_rows
 from gpevidence.solvers.clusters import Clusters, cluster_rows
 from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.vecchia import Neighbours, Vecchia
@@ -39,7 +39,7 @@ class Challengers:
     """Starts that are followed cheaply, and judged on all the rows if they show promise."""
 
     def __init__(
-        self, structure: Structure, binding: Binding, rows: Rows, prepared: Neighbours
+        self, structure: Structure, binding: Binding, rows: Rows, prepared: Following
     ) -> None:
         self._structure, self._binding, self._rows = structure, binding, rows
         self._prepared, self._layout = prepared, structure.layout
@@ -51,12 +51,14 @@ class Challengers:
         some = self._some(_ROWS_SCREENED)
         count = len(some.y) // _CLUSTER_ROWS
         screen = self._energy(some, Clusters(some.X, self._structure.kernel_at(best), count))
-        likelihood: Any = screen.likelihood
-        starts = starts + rivals.finer(likelihood, self._binding, np.random.default_rng(0), best)
-        ends = [*self._finer(best), *self._weak(best), *self._faint(best, screen, len(some.y))]
-        for start in starts:
-            neighbours = Vecchia().prepare(self._rows.X, self._binding.kernel)
-            ends += self._on_neighbours(neighbours, start, start, best)
+        ends = [*self._faint(best, screen, len(some.y))]
+        if isinstance(self._prepared, Neighbours):  # points alone could hold no finer detail
+            own: Any = screen.likelihood
+            ends += self._finer(self._prepared, best)
+            for start in starts + rivals.finer(own, self._binding, np.random.default_rng(0), best):
+                neighbours = Vecchia().prepare(self._rows.X, self._binding.kernel)
+                ends += self._on_neighbours(neighbours, start, start, best)
+        ends += self._weak(best)
         if not ends:
             return best
         return min([best, *ends], key=partial(_at, self._energy(self._rows, self._prepared)))
@@ -87,13 +89,13 @@ class Challengers:
         for end in _followed(energy, start, _SETTLED * n, _at(energy, best) - _PROMISING * n):
             yield from _followed(on_terms(end, _MORE_TERMS), end, _SETTLED * n / 10, np.inf)
 
-    def _finer(self, best: Array) -> Iterator[Array]:
+    def _finer(self, neighbours: Neighbours, best: Array) -> Iterator[Array]:
         """From the finest term's lengthscales at a few times the spacing of the rows."""
-        spacing = self._prepared.conditioned(self._structure.kernel_at(best)).ordering.spacing
+        spacing = neighbours.conditioned(self._structure.kernel_at(best)).ordering.spacing
         if self._lengthscales and 0 < spacing < _CLOSE:
             start, sizes = best.copy(), best / self._layout.span_high
             start[min(self._lengthscales, key=lambda own: sizes[own].mean())] *= 2 * spacing
-            yield from self._on_neighbours(self._prepared, best, start, best)
+            yield from self._on_neighbours(neighbours, best, start, best)
 
     def _weak(self, best: Array) -> Iterator[Array]:
         """With the columns restored that had faded, but on which the residuals depend."""

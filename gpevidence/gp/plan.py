@@ -24,6 +24,7 @@ from gpevidence.kernels import Spherical, Stationary
 from gpevidence.kernels.binding import Binding
 from gpevidence.model import Mode, Plan, Rung
 from gpevidence.solvers import Linearisable, Prepared
+from gpevidence.solvers.approximate import Following
 from gpevidence.solvers.clusters import Clusters
 from gpevidence.solvers.dense import Dense
 from gpevidence.solvers.vecchia import Neighbours
@@ -79,7 +80,7 @@ def plan_search(
     # The pilot may have led astray the user's own start, or the periodogram of all the rows.
     stated = [layout.start] * bool((layout.given & layout.free).any() or not plain)
     waiting = []
-    if size < len(rows.y) and isinstance(prepared, Neighbours):
+    if size < len(rows.y) and isinstance(prepared, Following):
         waiting.append(Challengers(structure, binding, rows, prepared))
 
     def challenge(values: Array) -> Array:

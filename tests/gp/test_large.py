@@ -148,13 +148,14 @@ def test_the_default_takes_what_suits_the_data(small_machine, data, solver, word
     assert fit.model.condition(fit.parameters).log_likelihood == pytest.approx(fit.log_likelihood)
 
 
-def test_the_default_finds_a_column_too_weak_for_a_sample_to_show(small_machine):
+@pytest.mark.parametrize("solver", ["auto", Inducing(100)], ids=str)
+def test_a_column_too_weak_for_a_sample_to_show_is_found(solver):
     def f(X):
         return np.sin(4 * X[:, 0]) + 0.06 * np.sin(25 * X[:, 1])
 
     rng = np.random.default_rng(0)
     X, new = rng.random((12_000, 3)), rng.random((1000, 3))
-    p = GP(X, f(X) + 0.3 * rng.normal(size=len(X))).fit().predict(new)
+    p = GP(X, f(X) + 0.3 * rng.normal(size=len(X)), solver=solver).fit().predict(new)
     # Without that column the error is its own size, 0.042.
     assert rms(p.mean - f(new)) < 0.025 and np.mean(abs(p.mean - f(new)) < 2 * p.latent_std) > 0.9
 
