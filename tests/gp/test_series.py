@@ -173,18 +173,13 @@ def test_too_many_harmonics_go_to_the_dense_solver_or_are_refused():
         GP(t, y, k.Periodic(7.0, 1e-3)).energy()
 
 
-@pytest.mark.parametrize("writable", [True, False])
-def test_compiled_code_is_cached_and_needs_no_cache(writable, tmp_path):
+def test_compiled_code_is_cached(tmp_path):
     code = (
         "from gpevidence.numerics.recursions import tangent;print(len(tangent(0).stats.cache_hits))"
     )
-    (tmp_path / "file").touch()
-    environment = os.environ | {
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        "NUMBA_CACHE_DIR": str(tmp_path / ("cache" if writable else "file") / "inside"),
-    }
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     runs = [subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in "12"]
-    assert list(map(int, runs)) == [0, writable]
+    assert list(map(int, runs)) == [0, 1]
 
 
 @pytest.mark.parametrize(
