@@ -150,7 +150,7 @@ class LinearFit(Fit):
         sizes = np.linalg.norm(stacked, axis=0).clip(min=1e-300)
         root = np.zeros((len(free), len(stacked)))
         root[free] = np.linalg.pinv((stacked / sizes)[:, free], rtol=1e-14) / sizes[free, None]
-        return root
+        return np.transpose(np.linalg.qr(root.T, mode="r"))
 
     def predict(self, X: ArrayLike) -> Prediction:
         """The distribution at new inputs, with the uncertainty of the coefficients."""

@@ -21,13 +21,16 @@ class Regression:
     """
 
     def __init__(self, X: Array, y: Array, intercept: bool, counts: Array | None = None) -> None:
-        table = np.column_stack([X, y])
-        rows, roots = (len(y), 1) if counts is None else (counts.sum(), np.sqrt(counts)[:, None])
-        centre = table[0] + np.average(table - table[0], axis=0, weights=counts)
-        triangle = qr((table - centre) * roots, mode="r")[0][: table.shape[1]]
-        factor = np.block(
-            [[np.sqrt(rows) * np.r_[1.0, centre]], [np.zeros((len(triangle), 1)), triangle]]
-        )
+        table = np.empty((len(y), X.shape[1] + 1), order="F")
+        table[:, :-1], table[:, -1] = X, y
+        table -= (first := table[0].copy())
+        table -= (shift := np.average(table, axis=0, weights=counts))
+        rows, centre = len(y) if counts is None else counts.sum(), first + shift
+        if counts is not None:
+            table *= np.sqrt(counts)[:, None]
+        factor = np.zeros((min(table.shape) + 1, len(centre) + 1))
+        factor[0] = np.sqrt(rows) * np.append(1.0, centre)
+        factor[1:, 1:] = qr(table, overwrite_a=True, mode="raw", check_finite=False)[1]
         self.factor, self.rows, self.centre = factor[:, 1 - intercept :], rows, centre[:-1]
         self.count, self._intercept = X.shape[1] + intercept, intercept
         spreads = np.linalg.norm(factor[int(intercept) :, 1:-1], axis=0) / np.sqrt(rows)

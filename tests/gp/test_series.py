@@ -1,9 +1,12 @@
 """Gaussian processes through the state-space solver, as users meet it."""
 
+import _thread
 import os
 import pickle
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from numpy.testing import assert_allclose
 
 from gpevidence import GP, GPRegressor, NumericalError, Parameter
 from gpevidence import kernels as k
+from gpevidence.numerics import kalman
 from tests.support import reference_data, rms
 
 
@@ -123,6 +127,33 @@ def test_auto_filters_long_series_only():
     prediction = fit.predict(new)
     assert 0.7 < rms((prediction.mean - signal(new)) / prediction.latent_std) < 1.1
     assert GPRegressor().fit(t[:, None], y).score(t[:, None], y) > 0.9
+
+
+def test_threads_share_a_fit():
+    t, y = series(30_000)
+    model = GP(t, y, k.Matern52(5.0, 1.0), noise=0.04)
+    queries = np.linspace(0, 15_000, 400).reshape(4, -1)
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(model.condition().predict, queries))
+    alone = model.condition().predict(queries.ravel())
+    assert_allclose(np.ravel([each.mean for each in together]), alone.mean, atol=1e-10)
+    assert_allclose(np.ravel([each.std for each in together]), alone.std, atol=1e-10)
+
+
+def test_ctrl_c_waits_for_one_short_stretch_at_most(monkeypatch):
+    lengths, run_filter = [], kalman.run_filter
+
+    def interrupted(stretch, *others):
+        lengths.append(stretch.data.shape[-1])
+        if len(lengths) == 2:
+            (thread := threading.Thread(target=_thread.interrupt_main)).start()
+            thread.join()
+        return run_filter(stretch, *others)
+
+    monkeypatch.setattr(kalman, "run_filter", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        GP(*series(100_000), k.Periodic(7.0, 0.3)).energy()
+    assert len(lengths) == 2 and max(lengths) < 1000
 
 
 def test_a_fast_cycle_in_a_long_series_is_found():

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,6 +142,14 @@ def test_the_relevance_vector_machine_finds_its_own_width(unit):
     assert rms(fit.predict(new * unit).mean - np.sinc(new / 2)) < 0.025
     assert len(fit.active) < 25 and (np.diff(fit.history) > 0).all()
     assert fit.parameters["noise"] == pytest.approx(0.01, rel=0.15)
+
+
+def test_threads_share_a_fit():
+    X, y, _ = problem(40, 30)
+    model = SparseBayes(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        for each in pool.map(model.fit().predict, [X] * 4):
+            assert_allclose(each.std, model.fit().predict(X).std, rtol=1e-12)
 
 
 def test_a_basis_function_and_names():

@@ -1,4 +1,5 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, replace
 
 import numpy as np
@@ -269,6 +270,16 @@ def test_a_long_series_forgets_its_start():
     for name, slope in numerical_gradient(model.energy, values, values, 1e-3).items():
         assert model.energy(values, gradient=True)[1][name] == pytest.approx(slope, rel=1e-7)
     assert_allclose(fit.filtered.mean[-1], fit.smoothed.mean[-1])
+
+
+def test_threads_share_a_fit():
+    def answers(fit):
+        return np.r_[fit.forecast(3).std, fit.fitted.mean, fit.filtered.mean[2:, 1]]
+
+    model = StateSpace(walk(3000), lambda: trend(1.0, 0.1))
+    with ThreadPoolExecutor(4) as pool:
+        for each in pool.map(answers, [model.condition()] * 4):
+            assert_allclose(each, answers(model.condition()), rtol=1e-12)
 
 
 def test_evidence_matches_quadrature_and_compares():

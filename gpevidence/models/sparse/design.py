@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, svd
+from scipy.linalg import blas, lapack, svd
 
 from gpevidence.checks import Array, as_inputs, require_memory
 from gpevidence.kernels import Kernel, Pairs
@@ -59,7 +59,7 @@ class Design:
         if isinstance(self.basis, Kernel):
             return self.basis.block(Pairs(X, self.X[which])).value
         if self.basis is None:
-            return X[:, which]
+            return X[:, which] if isinstance(which, slice) else X.take(which, axis=1)
         columns = as_inputs(self.basis(X), "What basis returned")
         if len(columns) != len(X):
             raise ValueError(f"basis returned {len(columns)} rows for {len(X)}. Return one each.")
@@ -82,11 +82,11 @@ class Design:
     def gram(self, which: Array) -> Array:
         """The inner products of some functions, in order, with one another."""
         if self.gram_is_cheap:
-            return self._gram[which][:, which]
+            return self._gram.take(which, 0).take(which, 1)
         known, gram = self._last_gram
         places = np.searchsorted(known, which).clip(max=len(known) - 1)
         if (known[places] == which).all():
-            return gram[places][:, places]
+            return gram.take(places, 0).take(places, 1)
         self._last_gram = which, (gram := _products(self.functions[which]))
         return gram.copy()
 
@@ -103,8 +103,23 @@ class Design:
         return np.reshape(list(wanted.values()), (len(which), self.count)), products[-1]
 
     @cached_property
-    def spectrum(self) -> tuple[Array, Array, Array]:
-        """V, s and Uᵀ, where Φ = U diag(s) Vᵀ."""
-        axes, sizes, patterns = svd(self.functions, full_matrices=False, check_finite=False)
+    def _decomposed(self) -> tuple[Array, Array, Array, Array, Array]:
+        """Φ = QR, with Q as reflections in two arrays, and R = U diag(s) Vᵀ, as U, s and V."""
+        rank = min(self.functions.shape)
+        packed, blocks, _ = lapack.dgeqrt(min(rank, 32), self.functions.T)
+        U, sizes, axes = svd(np.triu(packed[:rank]), full_matrices=False, check_finite=False)
+        return packed[:, :rank], blocks, U, sizes, axes.T
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        """Φ's right singular vectors V, and its singular values, but for those of rounding."""
+        *_, sizes, axes = self._decomposed
         kept = sizes > 1e-14 * sizes[0]
-        return axes[:, kept], sizes[kept], patterns[kept]
+        return axes[:, kept], sizes[kept]
+
+    def rotated(self, y: Array) -> tuple[Array, float]:
+        """y along the left singular vectors, and the squared length of the rest of it."""
+        (packed, blocks, U, *_), kept = self._decomposed, len(self.spectrum[1])
+        turned = lapack.dgemqrt(packed, blocks, y[:, None], trans="T")[0][:, 0]
+        turned[: len(U)] = np.einsum("i,ij", turned[: len(U)], U)
+        return turned[:kept], float(np.einsum("i,i", turned[kept:], turned[kept:]))

@@ -1,5 +1,6 @@
 """Sparse Bayesian regression at one set of precisions."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from gpevidence.inference.search import Search
 from gpevidence.kernels import Kernel
 from gpevidence.model import Fit, Prediction
 from gpevidence.models.sparse.posterior import Posterior
-from gpevidence.numerics.linalg import matmul
+from gpevidence.numerics.linalg import matmul, slices
 
 if TYPE_CHECKING:
     from gpevidence.models.sparse.model import SparseBayes
@@ -87,7 +88,8 @@ class SparseBayesFit(Fit):
         """For each output, with the centred functions that it keeps."""
         design = self.model._design
         for posterior in self._posteriors:
-            basis = design.at(X, posterior.active) - design.centres[posterior.active]
+            basis = design.at(X, posterior.active)
+            basis = basis - design.centres[posterior.active] if design.intercept else basis
             yield (
                 posterior,
                 basis,
@@ -96,13 +98,26 @@ class SparseBayesFit(Fit):
 
     def _moments(self, X: Array) -> Array:
         """The means and variances of the function, by output, were the precisions known."""
-        design, moments = self.model._design, []
-        for posterior, basis, mean in self._means(X):
-            axes, sizes, rest = posterior.covariance()
-            variance = np.einsum("ij,j", matmul(basis, axes) ** 2, sizes)
-            variance += design.intercept * posterior.noise / design.rows
-            moments.append((mean, variance + rest * np.vecdot(basis, basis) if rest else variance))
-        return np.swapaxes(moments, 0, 1)
+        design, moments = self.model._design, np.empty((2, len(self._posteriors), len(X)))
+        for some in slices(0, len(X), self._rows_at_once):
+            for number, (posterior, basis, mean) in enumerate(self._means(X[some])):
+                axes, sizes, rest = posterior.covariance()
+                turned = matmul(basis, axes)
+                variance = np.einsum("ij,j", np.square(turned, out=turned), sizes)
+                variance += design.intercept * posterior.noise / design.rows
+                moments[:, number, some] = (
+                    mean,
+                    variance + (rest and rest * np.vecdot(basis, basis)),
+                )
+        return moments
+
+    @property
+    def _rows_at_once(self) -> int:
+        """So that they stay in cache. A user's function is given all the rows together."""
+        model = self.model
+        if callable(model.basis) and not isinstance(model.basis, Kernel):
+            return sys.maxsize
+        return max(256, 50_000 // max(1, *(len(each.active) for each in self._posteriors)))
 
     @cached_property
     def _doubt(self) -> Array:

@@ -20,6 +20,8 @@ from gpevidence.parameters.defaults import coefficient_width, y_spread
 # A weight is pruned when its prior could explain less than this share of y's variance.
 _PRUNED = 1e-20
 _LEAST_NOISE = 1e-12
+# Within this, a misfit from the Gram matrix moves the likelihood by under 1e-9 nats.
+_MOST_CANCELLATION = 3e6
 
 
 class Output:
@@ -27,6 +29,7 @@ class Output:
 
     Attributes:
         y: Less its `level`, which is 0 if there is no intercept.
+        total: ‖y‖².
         ceiling: The precision at which each weight, or the shared one, counts as pruned.
         penalty: The nats that each weight must earn.
         fixed_noise: The noise, if it is not to be re-estimated.
@@ -43,7 +46,8 @@ class Output:
         )
         self.level = float(y[0] + (y - y[0]).mean()) * design.intercept
         self.y = y - self.level
-        self.variance = float(np.mean(self.y**2)) or y_spread(y) ** 2
+        self.total = float(np.add.reduce(self.y**2))
+        self.variance = self.total / len(y) or y_spread(y) ** 2
         self.least_noise = _LEAST_NOISE * self.variance
         squares = design.squares.sum() if shared else design.squares
         self.typical = np.where(squares, squares / design.rows, 1.0) / self.variance
@@ -60,10 +64,7 @@ class Output:
 
     @cached_property
     def rotated(self) -> tuple[Array, float]:
-        """Uᵀy, and the squared length of the rest of y."""
-        patterns = self.design.spectrum[2]
-        along = np.einsum("ij,j", patterns, self.y)
-        return along, float(np.sum((self.y - np.einsum("ij,i", patterns, along)) ** 2))
+        return self.design.rotated(self.y)
 
     def at(self, precision: Array, noise: float) -> "Posterior":
         return (Shared if self.shared else Each)(self, precision, noise)
@@ -98,7 +99,7 @@ class Posterior(ABC):
         output, noise = self.output, self.noise
         volume = output.design.rows * math.log(2 * math.pi * noise) + self.narrowing
         volume += math.log1p(output.level_variance / noise)
-        return -0.5 * float(volume + self.misfit / noise + np.sum(self.precision * self.squares))
+        return -0.5 * float(volume + self.misfit / noise + np.vdot(self.precision, self.squares))
 
     @property
     def objective(self) -> float:
@@ -145,9 +146,9 @@ class Shared(Posterior):
         self._left = 1 / (1 + ratios)
         self._rotated_mean = ratios * self._left * along / sizes
         self.active = np.arange(output.design.count)
-        self.determined = np.sum(ratios * self._left, keepdims=True)
-        self.squares = np.sum(self._rotated_mean**2, keepdims=True)
-        self.misfit = rest + float(np.sum((self._left * along) ** 2))
+        self.determined = np.array([ratios @ self._left])
+        self.squares = np.array([self._rotated_mean @ self._rotated_mean])
+        self.misfit = rest + float((errors := self._left * along) @ errors)
         self.narrowing = float(np.log1p(ratios).sum())
 
     @cached_property
@@ -168,7 +169,8 @@ class Each(Posterior):
         design = output.design
         self.active = active = np.flatnonzero(precision < output.ceiling)
         spread = precision[active] ** -0.5
-        inner = design.gram(active) * (spread / noise * spread[:, None])
+        gram, projections = design.gram(active), output.projections[active]
+        inner = gram * (spread / noise * spread[:, None])
         inner.reshape(-1)[:: len(active) + 1] += 1
         L, failed = lapack.dpotrf(inner.T, lower=1, overwrite_a=1)
         if failed:
@@ -176,12 +178,18 @@ class Each(Posterior):
         self.narrowing = 2 * float(np.log(L.diagonal()).sum())
         inverse = invert_lower(L).T if len(active) else L
         self.root = spread[:, None] * inverse
-        self.mean = self.root @ (output.projections[active] @ self.root) / noise
-        self.residual = output.y - matmul(self.mean[None], design.functions[active])[0]
-        self.misfit = float(np.einsum("i,i", self.residual, self.residual))
+        self.mean = self.root @ (projections @ self.root) / noise
+        self.misfit = output.total - self.mean @ (2 * projections - gram @ self.mean)
+        largest = output.total + (np.abs(self.mean) @ np.sqrt(gram.diagonal())) ** 2
+        if not design.rows * largest < _MOST_CANCELLATION * self.misfit:
+            self.misfit = float(np.einsum("i,i", self.residual, self.residual))
         self.determined, self.squares = np.zeros((2, design.count))
         self.determined[active] = 1 - np.vecdot(inverse, inverse)
         self.squares[active] = self.mean**2
+
+    @cached_property
+    def residual(self) -> Array:
+        return self.output.y - matmul(self.mean[None], self.output.design.functions[self.active])[0]
 
     def covariance(self) -> tuple[Array, Array, float]:
         return self.root, np.ones(len(self.root)), 0.0

@@ -1,5 +1,6 @@
 """From starting values to a fixed point, for one output."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -23,19 +24,15 @@ def best_ridge(output: Output, noise: float) -> tuple[Array, float]:
     if not len(sizes):
         return output.typical, noise
     ends = 100 * sizes[0] ** 2, 1e-6 * sizes[-1] ** 2
-
-    def at(ridge: float) -> Posterior:
-        own = noise
-        if output.fixed_noise is None:  # at this ratio, the best noise is in closed form
-            unit = output.at(np.array([ridge]), 1.0)
-            own = max(
-                (unit.misfit + ridge * unit.squares.item()) / output.design.rows, output.least_noise
-            )
-        return output.at(np.array([ridge / own]), own)
-
-    count = int(np.log(ends[0] / ends[1]) / 1.5)
-    best = max(map(at, np.geomspace(*ends, count)), key=lambda each: each.objective)
-    return best.precision, best.noise
+    ridges = np.exp(np.arange(math.log(ends[0]), math.log(ends[1]), -1.5))
+    ratios, (along, rest), rows = sizes**2 / ridges[:, None], output.rotated, output.design.rows
+    misfits = rest + np.einsum("ij,j", 1 / (1 + ratios), along**2)
+    noises = np.full(len(ridges), noise)
+    if output.fixed_noise is None:  # at each ratio, the best noise is in closed form
+        noises = np.maximum(misfits / rows, output.least_noise)
+    volumes = np.log1p(ratios).sum(axis=1) + np.log1p(output.level_variance / noises)
+    best = np.argmin(rows * np.log(noises) + volumes + misfits / noises)
+    return ridges[best, None] / noises[best], float(noises[best])
 
 
 def climbed(start: Each, tolerance: float, bar: Progress) -> Iteration[Each]:

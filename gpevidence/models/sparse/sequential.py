@@ -79,7 +79,9 @@ def _promising(state: Each, least_gain: float) -> tuple[Array, float]:
     spread = ranked[_BEST :: max(1, len(ranked) // _OTHERS)]
     own = np.vecdot(state.root, state.root), state.mean, state.precision[active]
     rivals, swaps = _exchanges(matmul(state.root, explained), *own, sparsity, quality)
-    return np.r_[ranked[:_BEST], spread, rivals], max(gains.max(), 0.5 * swaps.max(initial=0))
+    return np.concatenate([ranked[:_BEST], spread, rivals]), max(
+        gains.max(), 0.5 * swaps.max(initial=0)
+    )
 
 
 class _Swept:
@@ -96,7 +98,7 @@ class _Swept:
         T[:, own] = matmul(half, state.root.T)
         T[own] = T[:-1, own].T
         T[own[:, None], own] = -matmul(state.root, state.root.T)
-        self._T, self._on = T, np.isin(working, state.active)
+        self._T, self._on = T, state.precision[working] < self._output.ceiling[working]
         self._alpha = np.where(self._on, state.precision[working], 0)
 
     def settled(self, least_gain: float) -> Array:
@@ -110,15 +112,18 @@ class _Swept:
 
     def _move(self, least: float) -> bool:
         on, alpha, diagonal, last = self._on, self._alpha, self._T.diagonal(), self._T[-1]
-        scale, toll = np.where(on, -1 / diagonal, 1), 2 * self._output.penalty
+        scale, toll = np.where(on, -1 / diagonal, 1.0), 2 * self._output.penalty
         sparsity, quality = np.where(on, scale - alpha, diagonal), last * scale
-        worth = np.maximum(_worth(sparsity, quality) - toll, 0)
-        now = quality * last - np.log(scale / alpha) - toll
+        worth = _worth(sparsity, quality)
+        now = quality * last - np.log(scale / alpha)
+        if toll:
+            worth, now = np.maximum(worth - toll, 0), now - toll
         gains = np.where(on, worth - now, worth * (sparsity > self._least))
         j = int(gains.argmax())
-        if gains[j] > least:
-            self._set(j, sparsity[j] ** 2 / (quality[j] ** 2 - sparsity[j]) if worth[j] else 0.0)
-        return bool(gains[j] > least)
+        if not gains[j] > least:
+            return False
+        self._set(j, sparsity[j] ** 2 / (quality[j] ** 2 - sparsity[j]) if worth[j] > 0 else 0.0)
+        return True
 
     def _exchange(self, least: float) -> bool:
         T, diagonal = self._T, self._T.diagonal()

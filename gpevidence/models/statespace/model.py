@@ -72,8 +72,9 @@ class StateSpace(Model[StateSpaceFit]):
         self._size, self._nonlinear = builder.size, builder.nonlinear
         self._diffuse = np.count_nonzero(start.diffuse)
         free = self._layout.free
-        # A ratio of two noises has one peak, as a rule.
-        self._simple = free.sum() <= 2 and ((self._powers > 0) & ~self._layout.given)[free].all()
+        # Noises alone, started from the data, seldom have a second peak.
+        only_noises = ((self._powers > 0) & ~self._layout.given)[free].all()
+        self._starts = (1 if free.sum() <= 2 else 2) if only_noises else _STARTS
         self._exact = StateSpaceLikelihood(builder, series, self._powers)
 
     @property
@@ -97,7 +98,7 @@ class StateSpace(Model[StateSpaceFit]):
         lengths = [self._series.steps]
         while mode == "search" and lengths[0] >= _FEWEST_STEPS * _GROWTH:
             lengths.insert(0, lengths[0] // _GROWTH)
-        starts = 1 if mode != "search" or self._simple else _STARTS
+        starts = self._starts if mode == "search" else 1
         rungs = [
             Rung(partial(beginning, steps), 1, min(starts, 2) if rank else starts)
             for rank, steps in enumerate(lengths)
@@ -105,7 +106,7 @@ class StateSpace(Model[StateSpaceFit]):
         plan = Plan(rungs, 1e-5 * max(1, self._series.steps / 1000))
         if (
             mode == "search"
-            and self._simple
+            and starts == 1
             and self._layout.free.sum() == 2
             and not self._nonlinear
         ):
