@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks.common import DATA, race, report, table
 from gpevidence import GP, Inducing, Vecchia
-from gpevidence.kernels import Matern12, Matern32, Matern52
+from gpevidence.kernels import Matern12, Matern32, Matern52, RationalQuadratic
 
 PUBLISHED = {"elevators": 0.394, "kin40k": 0.099, "protein": 0.536}
 
@@ -61,23 +61,30 @@ def satellite():
 
 
 def choice():
-    """Kernels are ranked on training rows that lie under each mirror image of the gaps."""
+    """Kernels are ranked on a tenth of the training rows under each mirror image of the gaps."""
     X, y, new, truth = satellite_data()
     cells = np.transpose([np.unique(column, return_inverse=True)[1] for column in X.T])
     seen = np.zeros(cells.max(axis=0) + 1, bool)
     seen[tuple(cells.T)] = True
     masks, rows = [~np.flip(seen, axes)[tuple(cells.T)] for axes in (0, 1, (0, 1))], []
-    kernels = {
-        "Matern52 (the default)": Matern52(),
-        "Matern12": Matern12(),
-        "Matern12, rotated": Matern12(metric="rotated"),
-        "Matern12 + Matern32, rotated": Matern12(metric="rotated") + Matern32(metric="rotated"),
+    rough, smoother = Matern12(metric="rotated"), Matern32(metric="rotated")
+    models = {
+        "Matern52, constant mean (the default)": (None, "constant"),
+        "Matern52 + Matern52, constant mean": (Matern52() + Matern52(), "constant"),
+        "Matern12": (Matern12(), "linear"),
+        "Matern12, rotated": (rough, "linear"),
+        "Matern12 + Matern32, both rotated": (rough + smoother, "linear"),
+        "Matern12 + two rotated Matern32": (
+            Matern12() + smoother + Matern32(metric="rotated"),
+            "linear",
+        ),
+        "RationalQuadratic, rotated": (RationalQuadratic(metric="rotated"), "linear"),
     }
-    for name, kernel in kernels.items():
-        fit, errors = GP(X, y, kernel, mean="linear").fit(), []
+    for name, (kernel, mean) in models.items():
+        fit, errors = GP(X, y, kernel, mean=mean).fit(), []
         for hidden in masks:
-            others = GP(X[~hidden], y[~hidden], kernel, mean="linear").fit(fit)
-            errors += [others.predict_mean(X[hidden]) - y[hidden]]
+            others = GP(X[~hidden], y[~hidden], kernel, mean=mean).condition(fit.parameters)
+            errors += [others.predict_mean(X[hidden][::10]) - y[hidden][::10]]
         p, held_out = fit.predict(new), scores(np.hstack(errors), 1, 0)[0]
         rows.append((name, f"{fit.log_likelihood:,.0f}", held_out, *scores(p.mean, p.std, truth)))
     report(("kernel", "log likelihood", "RMSE in training gaps", "test RMSE", "coverage"), rows)
