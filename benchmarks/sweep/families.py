@@ -74,9 +74,9 @@ def mixed_model(units):
     )
 
 
-def switching(units):
+def switching(verb, effects, units):
     y = switching_panel(units, 30, seed=15)[0]
-    return lambda: MixedHMM(y, 2, random_effects="transitions").fit(), None
+    return lambda: getattr(MixedHMM(y, 2, random_effects=effects), verb)(), None
 
 
 def chain_comparison(steps):
@@ -121,7 +121,7 @@ def predators(verb, rows):
         "predict": (lambda: fit.predict(t).mean, lambda: by_scipy(truth, t)),
         "one descent": (lambda: model.fit(starts=1), lambda: descents(1)),
         "fit": (model.fit, lambda: descents(96)),
-        "evidence": (model.evidence, nested if rows < 100 else None),
+        "evidence": (model.evidence, nested),
     }[verb]
 
 
@@ -159,17 +159,27 @@ def tree_evidence(options, taxa):
         "nexus", simple=True
     )
     peer = partial(phylogeny.mrbayes, options, 0, nexus, newick)
-    slow = taxa > 8 or not shutil.which("mb")
+    slow = taxa > 8 or options[1] or not shutil.which("mb")
     return lambda: Phylogeny(fasta, newick, *options).evidence(), None if slow else peer
 
 
-def cold(family, cached, size):
-    def ours():
-        code = f"import numpy as np; from gpevidence.models import *; {COLD[family]}"
-        with tempfile.TemporaryDirectory() as empty:
-            process("-c", code, **({} if cached else {"NUMBA_CACHE_DIR": empty}))()
+def first_fits(families, **environment):
+    code = "; ".join(COLD[family] for family in families)
+    return process(
+        "-c", f"import numpy as np; from gpevidence.models import *; {code}", **environment
+    )
 
-    return ours, process("-c", f"import numpy as np; {COLD_PEERS[family]}")
+
+def cold(family, size):
+    return first_fits([family]), process("-c", f"import numpy as np; {COLD_PEERS[family]}")
+
+
+def compiling(size):
+    def ours():
+        with tempfile.TemporaryDirectory() as empty:
+            first_fits(COLD, NUMBA_CACHE_DIR=empty)()
+
+    return ours, first_fits(COLD)
 
 
 def cases():
@@ -185,17 +195,18 @@ def cases():
     for name, verb in {"energy": "score", "path": "predict", "states": "predict_proba"}.items():
         yield case(f"HMM {name}", "hmmlearn", steps, chain_at_values, verb)
     yield case("HMM fit, one state, two effects", "statsmodels", (20, 200, 2000), mixed_model)
-    yield case("HMM fit, two effects on moves", "none", (20, 200), switching)
-    yield case("HMM compare", "none", (200, 2000), chain_comparison)
+    yield case("HMM fit, two effects on moves", "none", (20, 200), switching, "fit", "transitions")
+    yield case("HMM evidence, one effect", "none", (20,), switching, "evidence", "up")
+    yield case("HMM compare", "none", (100, 1000), chain_comparison)
 
     peers = {"energy": "odeint", "predict": "odeint", "one descent": "least_squares"}
     for verb, peer in peers.items():
         yield case(f"ODE {verb}", peer, (20, 200, 2000), predators, verb)
-    yield case("ODE fit", "least_squares, 96 starts", (20, 200), predators, "fit")
-    yield case("ODE evidence", "dynesty", (20, 200), predators, "evidence")
+    yield case("ODE fit", "least_squares, 96 starts", (20,), predators, "fit")
+    yield case("ODE evidence", "dynesty", (20,), predators, "evidence")
 
     for schema in ("fasta", "nexus", "phylip"):
-        yield case(f"tree from {schema}", "DendroPy", (5, 30, 300), tree_reading, schema)
+        yield case(f"tree from {schema}", "floor: DendroPy", (5, 30, 300), tree_reading, schema)
     models = {"JC69": ("JC69", None, False), "HKY85+Γ4, clock": ("HKY85", 4, True)}
     for name, options in models.items():
         taxa = (5, 30, 300)
@@ -207,5 +218,5 @@ def cases():
 
     for family in COLD:
         peer = "hmmlearn" if family == "HMM" else "floor: importing SciPy"
-        yield case(f"{family} cold", peer, (1,), cold, family, True)
-        yield case(f"{family} cold, no cache", peer, (1,), cold, family, False)
+        yield case(f"{family} cold", peer, (1,), cold, family)
+    yield case("all three cold, no cache", "floor: with a cache", (1,), compiling)
