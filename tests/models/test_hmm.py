@@ -210,6 +210,25 @@ def test_it_matches_hmmlearn_and_finds_the_true_peak(seed):
     np.testing.assert_array_equal(np.hstack(given.path), peer.predict(np.vstack(y), lengths))
 
 
+@pytest.mark.parametrize(
+    ("emission", "shared"),
+    [(each, ()) for each in LEVELS] + [("gaussian", "mean"), ("gaussian", "noise")],
+)
+def test_a_sweep_stands_still_at_the_optimisers_peak(emission, shared):
+    from gpevidence.models.hmm.sweeps import Sweeps
+
+    rng = np.random.default_rng(0)
+    state, trials = np.cumsum(rng.random((20, 20)) < 0.2, axis=1) % 2, rng.integers(3, 6, (20, 20))
+    y = rng.binomial(trials, 0.2 + 0.6 * state) + (emission == "gaussian") * rng.random((20, 20))
+    y[rng.random(y.shape) < 0.1] = np.nan
+    options = {"shared": shared, "trials": trials if emission == "binomial" else None}
+    model = MixedHMM(y, 2, emission, weights=rng.integers(1, 4, 20), **options)
+    rows = np.array([model.fit(starts=1)._values, model._layout.start])
+    logs, swept = Sweeps(model._structure, model._layout, model._data.weighted)(rows)
+    np.testing.assert_allclose(swept[0], rows[0], atol=1e-3)
+    assert np.diff(logs) == pytest.approx(np.diff(model._exact.batch(rows)))
+
+
 @pytest.mark.parametrize("states", [2, 3])
 @pytest.mark.parametrize("alike", [True, False])
 def test_the_evidence_counts_every_labelling(states, alike):

@@ -27,7 +27,9 @@ def plan(exact: PanelLikelihood, labels: Labels, mode: Mode, rng: np.random.Gene
     has_shifts = structure.effects or {"slope", "transition_slope"} & structure.places.keys()
     screening = searching and not has_shifts and all(slot.plain for slot in layout.slots)
     sizes, least = [panel.rows], _FEWEST_ROWS * max(1, layout.size // 20)
-    while mode == "search" and sizes[0] > (6 if screening else 3) * least:
+    # A second stage has its own fixed costs, which a few cheap sweeps do not repay.
+    most = least * (6 if screening and structure.states < 4 else 3)
+    while mode == "search" and sizes[0] > most:
         sizes.insert(0, max(sizes[0] // _GROWTH, least))
 
     def part(rows: int) -> Panel:
