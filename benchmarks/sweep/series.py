@@ -98,7 +98,7 @@ def verb(name, rows):
         "predict": (lambda: model.condition().predict(new), their_std if rows < 1e5 else None),
         "one": (
             lambda: fit.predict(new[500:501]),
-            lambda: peer.predict(y, new[500:501], True, True),
+            lambda: peer.predict(y, new[500:501], return_var=True),
         ),
         "sample": (lambda: fit.sample(new, 10), lambda: peer.condition(y, new).sample(size=10)),
         "loo": (lambda: model.condition().loo(), passes),
@@ -161,7 +161,7 @@ def sigma_points(steps):
     def seen(state, step):
         return np.sin(state[0])
 
-    noises = {"process_noise": 1e-3, "observation_noise": 0.01, "initial_covariance": 0.01}
+    noises = {"process_noise": [0, 1e-3], "observation_noise": 0.01, "initial_covariance": 0.01}
     system, points = System(transition=swing, observation=seen, **noises), np.ones((2, 5))
     model = StateSpace(0.3 * np.sin(np.arange(steps) / 6), lambda: system)
     return model.energy, lambda: [(swing(points, k), seen(points, k)) for k in range(steps)]

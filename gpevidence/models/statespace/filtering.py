@@ -12,11 +12,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gpevidence.checks import Array, NumericalError
+from gpevidence.models.statespace.series import Series, identity, pattern_of
 from gpevidence.models.statespace.system import Matrices
 from gpevidence.numerics.kalman import Moments, Stretch, Sweep, smoothed_moments, stretches
 from gpevidence.numerics.pattern import Pattern
 
-_FEWEST_STEPS_UNROLLED = 20_000
 # A diffuse direction is unknown while its column is this nearly a mixture of the others.
 _UNDETERMINED = 1e-6
 _VAGUE = 100.0
@@ -24,51 +24,9 @@ _VAGUE = 100.0
 _SETTLED = 1e-5
 
 
-class Series:
-    """y by output and step, with zeros where it is missing, and there an infinite `gaps`."""
-
-    def __init__(self, y: Array) -> None:
-        self.given, missing = y, np.isnan(y.T)
-        self.values = np.ascontiguousarray(np.where(missing, 0.0, y.T))
-        self.gaps = np.where(missing, np.inf, 0.0) if missing.any() else np.zeros((y.shape[1], 1))
-        self.outputs, self.steps = self.values.shape
-        self.count, self.largest = y.size - int(missing.sum()), np.abs(self.values).max(axis=1)
-
-
-def pattern_of(systems: list[Matrices], series: Series) -> Pattern:
-    """It covers the nonzeros of them all."""
-    first = systems[0]
-    stacks = (
-        first.transition != _identity(len(first.diffuse)),
-        first.observation,
-        first.process_noise,
-    )
-    masks = [np.logical_or.reduce(stack, axis=2) for stack in stacks]
-    for other in systems[1:]:
-        for mask, own, base in zip(masks, other, first, strict=False):
-            mask |= np.logical_or.reduce(own != base, axis=2)
-    unrolled = series.steps >= _FEWEST_STEPS_UNROLLED
-    moves, views, shocks = (mask.tobytes() for mask in masks)
-    return _pattern(moves, views, shocks, series.outputs, unrolled)
-
-
-@lru_cache(16)
-def _identity(size: int) -> Array:
-    return np.eye(size)[..., None]
-
-
 @lru_cache(16)
 def _upper(size: int) -> Array:
     return np.tri(size).T
-
-
-@lru_cache(256)
-def _pattern(moves: bytes, views: bytes, shocks: bytes, outputs: int, unrolled: bool) -> Pattern:
-    d = len(views) // outputs
-    A, Z, Q = (np.frombuffer(mask, bool).reshape(-1, d) for mask in (moves, views, shocks))
-    each = *A.nonzero(), np.flatnonzero(Z.any(axis=0)), np.zeros(d, int), *(Q | Q.T).nonzero()
-    rows, columns, seen, restored, above, beside = (tuple(part.tolist()) for part in each)
-    return Pattern(rows, columns, seen, restored, above, beside, outputs, unrolled)
 
 
 def cut(array: Array, part: slice) -> Array:
@@ -91,7 +49,7 @@ class Filtering:
         rows, columns, _, seen, _, above, beside = pattern.arrays
         self.whole = Stretch(
             pattern,
-            (matrices.transition - _identity(pattern.size))[rows, columns],
+            (matrices.transition - identity(pattern.size))[rows, columns],
             matrices.observation[:, seen],
             matrices.observation_noise.diagonal().T + series.gaps,
             (series.values - matrices.offset)[None],
@@ -135,7 +93,7 @@ class Filtering:
             covariance.reshape(-1)[:: d + 1] += (
                 reach_of_shocks(matrices, d).diagonal() * matrices.diffuse
             )
-        means = np.concatenate([matrices.initial_mean[None], _identity(d)[diffuse, :, 0]])
+        means = np.concatenate([matrices.initial_mean[None], identity(d)[diffuse, :, 0]])
         return Moments(means, covariance)
 
     @cached_property
@@ -163,7 +121,7 @@ class Filtering:
                 "The filter overflowed, or met an observation with no variance. Check that the "
                 "transition does not explode, and that every output has some noise in it."
             )
-        mixture = _identity(q + 1)[..., 0].copy()
+        mixture = identity(q + 1)[..., 0].copy()
         if q:
             pivots = np.abs(triangle.diagonal()[:q])
             if (lost := pivots <= _UNDETERMINED**2 * np.abs(triangle[:, :q]).max(axis=0)).any():

@@ -9,8 +9,9 @@ import numpy as np
 from gpevidence.checks import Array, Immutable, as_count, read_only
 from gpevidence.inference.search import Search
 from gpevidence.model import Fit, Prediction
-from gpevidence.models.statespace.filtering import Filtering, Series
+from gpevidence.models.statespace.filtering import Filtering
 from gpevidence.models.statespace.likelihood import filtering
+from gpevidence.models.statespace.series import Series
 from gpevidence.models.statespace.system import Matrices
 
 if TYPE_CHECKING:

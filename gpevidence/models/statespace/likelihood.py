@@ -8,7 +8,8 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.model import LogLikelihood
-from gpevidence.models.statespace.filtering import Filtering, Series, cut, pattern_of
+from gpevidence.models.statespace.filtering import Filtering, cut
+from gpevidence.models.statespace.series import Series, pattern_of
 from gpevidence.models.statespace.sigma_points import linearised, takes_columns
 from gpevidence.models.statespace.system import Matrices, System, count_states
 from gpevidence.numerics.kalman import Moments

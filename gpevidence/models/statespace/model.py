@@ -12,11 +12,11 @@ from gpevidence.checks import Array, NumericalError, as_series
 from gpevidence.inference.search import Search
 from gpevidence.model import Fingerprint, Integrand, Mode, Model, Plan, Rung
 from gpevidence.model.table import counted
-from gpevidence.models.statespace.filtering import Series
 from gpevidence.models.statespace.fit import StateSpaceFit
 from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
 from gpevidence.models.statespace.ratio import scanned
 from gpevidence.models.statespace.scales import noise_guides, real_guides
+from gpevidence.models.statespace.series import Series
 from gpevidence.models.statespace.system import System
 from gpevidence.parameters import Guide, Layout, Value
 from gpevidence.parameters.named import named_requests

@@ -9,8 +9,9 @@ from functools import cache
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.models.statespace.filtering import Filtering, Series, pattern_of
+from gpevidence.models.statespace.filtering import Filtering
 from gpevidence.models.statespace.likelihood import Builder
+from gpevidence.models.statespace.series import Series, pattern_of
 from gpevidence.models.statespace.system import Matrices
 from gpevidence.numerics.kalman import Moments, Stretch, run_filter
 

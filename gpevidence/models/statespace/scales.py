@@ -11,8 +11,9 @@ from functools import cache
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.models.statespace.filtering import Series, reach_of_shocks
+from gpevidence.models.statespace.filtering import reach_of_shocks
 from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
+from gpevidence.models.statespace.series import Series
 from gpevidence.models.statespace.system import Matrices
 from gpevidence.parameters import Guide, Layout, Slot
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gpevidence.checks import Array, NumericalError, as_numbers
-from gpevidence.models.statespace.filtering import Series
+from gpevidence.models.statespace.series import Series
 from gpevidence.models.statespace.system import Function, Matrices
 from gpevidence.numerics.kalman import Moments, Stretch, run_filter
 from gpevidence.numerics.pattern import Pattern
@@ -35,6 +35,9 @@ def _on_columns(function: Function, name: str, size: int, at_once: bool = False)
             each = [function(state.copy(), step) for state in states.T]
         except (ArithmeticError, ValueError) as error:  # as `math` raises outside a domain
             raise NumericalError(f"{name} failed at step {step}: {error}.") from error
+        except IndexError as error:
+            error.add_note(f"{name} was given a state of {len(states)}, as the matrices imply.")
+            raise
         values = as_numbers(each, name)
         if values.size != size * states.shape[1]:
             raise ValueError(f"{name} returned shape {values.shape[1:]}. Return {size} numbers.")

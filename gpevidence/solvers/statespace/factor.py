@@ -9,7 +9,7 @@ import numpy as np
 
 from gpevidence.checks import Array, NumericalError
 from gpevidence.kernels.markov import Term
-from gpevidence.numerics.kalman import Moments, Smoothed, run_tangent
+from gpevidence.numerics.kalman import Moments, Smoothed
 from gpevidence.numerics.linalg import inner, matmul
 from gpevidence.numerics.threads import threads_for
 from gpevidence.solvers.base import (
@@ -23,8 +23,8 @@ from gpevidence.solvers.base import (
 from gpevidence.solvers.statespace.chain import Chain
 from gpevidence.solvers.statespace.left_out import left_out
 from gpevidence.solvers.statespace.predictor import KalmanPredictor
+from gpevidence.solvers.statespace.pushforward import Pushforward
 
-_ZERO = np.zeros((1, 1))
 # Up to here no product wakes BLAS's threads, and holding them back would itself take longer.
 _FEW_ROWS = 2000
 
@@ -91,7 +91,7 @@ class KalmanFactor(Whole, Lazy[_Settled]):
         sweep = chain.sweep(matmul(mixture.T, B.T).T, terms)
         if B is columns and len(sweep.parts) > 1:
             sweep.resume(checkpoints, mixture)
-        pushed = _Pushforward(chain, count) if directions else None
+        pushed = Pushforward(chain, count) if directions else None
         with threads_for(len(B) > _FEW_ROWS):
             for part, stretch, _, smoothed in sweep.backward():
                 alpha[part], noise[part] = smoothed.alpha[0, 0], smoothed.noise[0]
@@ -148,37 +148,3 @@ def _contracted(terms: list[Term], smoothed: Smoothed) -> Iterator[tuple[int, fl
 
 def _inner(slope: Array, pull: Array) -> float:
     return inner(slope, pull if slope.shape == pull.shape else pull.sum(axis=-1, keepdims=True))
-
-
-class _Pushforward:
-    """∂K/∂θ·α for every partial. For a term that moves, a pass in each direction gives a triangle's
-    share. A still one is HᵀH for its views H, so the first pass finds Hα and ∂H·α."""
-
-    def __init__(self, chain: Chain, partials: int) -> None:
-        self.columns, self._unrolled = np.zeros((partials, len(chain.noise))).T, chain.unrolled
-        self._states: dict[tuple[int, int, bool], Array] = {}
-
-    def add(self, part: slice, terms: list[Term], alpha: Array, backward: bool) -> None:
-        for number, term in enumerate(terms):
-            size = len(term.change) * len(term.view)
-            for index, d_change, d_view in term.slopes():
-                key = number, index, backward and term.moves
-                state = self._states.setdefault(key, np.zeros((2, size)))
-                views, out = (
-                    (term.view, _ZERO if d_view is None else d_view),
-                    self.columns[part, index],
-                )
-                if term.moves:
-                    changes = [
-                        term.change,
-                        np.zeros((size, size, 1)) if d_change is None else d_change,
-                    ]
-                    series = [views[0][0], views[1][0], alpha[part]]
-                    if backward:
-                        changes = [change.transpose(1, 0, 2)[..., ::-1] for change in changes]
-                        series, out = [each[::-1] for each in series], out[::-1]
-                    run_tangent(self._unrolled, *changes, *series, backward, state, out)
-                elif backward:
-                    state += [np.einsum("ck,k", view, alpha[part]) for view in views]
-                else:
-                    out += state[1] @ views[0] + state[0] @ views[1]
