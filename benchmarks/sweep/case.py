@@ -77,12 +77,13 @@ def take_turns(jobs, clock):
 def measure(case, clock):
     """The case's row of the table, and its worst ratio."""
     seconds, ratios, peaks = [], [], []
+    in_process = case.through != "command" and "cold" not in case.feature
     for size in case.sizes:
         jobs = [job for job in case.jobs(size) if job is not None]
         if not seconds:  # imports and compiled code load here
             for job in jobs:
                 job()
-        peaks.append(peak_bytes(jobs[0]))
+        peaks.append(peak_bytes(jobs[0]) if in_process else np.nan)
         ours, *theirs = take_turns(jobs, clock)
         seconds.append(ours)
         ratios.append(theirs[0] / ours if theirs else np.nan)
@@ -90,7 +91,6 @@ def measure(case, clock):
     def growth(values):
         return np.log(values[-1] / values[-2]) / np.log(case.sizes[-1] / case.sizes[-2])
 
-    in_process = case.through != "command" and "cold" not in case.feature
     growths = [growth(seconds), growth(peaks) if in_process else np.nan] if seconds[1:] else []
     row = [
         case.feature,
