@@ -8,6 +8,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.gp.functions import Function
 from gpevidence.parameters import Slot
+from gpevidence.parameters.priors import quantiles
 
 _FEWEST_DRAWS, _MOST_DRAWS, _MOST_WORK = 2000, 400_000, 4e7
 _DRAWS_PER_CHANGE, _FINALISTS, _REFINED = 20, 6, 48
@@ -72,7 +73,7 @@ class Scan:
         for slot in slots:
             own, (low, high) = levels[:, slot.where].reshape(-1, *slot.shape), slot.guide.span
             if slot.parameter.prior is not None:
-                drawn = slot.parameter.prior.ppf(own)
+                drawn = quantiles(slot.parameter.prior, own)
             elif not _has_range(slot):
                 stray, here = np.where(own < 0.5, 0, 8 * own - 6), slot.read(values)
                 drawn = (

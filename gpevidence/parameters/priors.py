@@ -40,6 +40,19 @@ def support(prior: Any) -> tuple[Any, Any]:
         return prior.support()
 
 
+def quantiles(prior: Any, below: Array, above: Array | None = None) -> Array:
+    """At the levels `below`. What is `above` them keeps the digits of a far upper tail."""
+    if getattr(getattr(prior, "dist", None), "name", "") == "vonmises":
+        # SciPy would search for each one apart, at a millisecond each.
+        values = prior.median() + np.zeros_like(below)
+        for step in np.pi * 0.5 ** np.arange(1, 50):
+            values += np.where(prior.cdf(values) < below, step, -step)
+        return values
+    if above is None or not np.any(tail := above < 1e-3):
+        return prior.ppf(below)
+    return np.where(tail, prior.isf(above), prior.ppf(below))
+
+
 def describe_prior(prior: Any) -> str:
     def short(value: Any) -> str:
         return np.array2string(np.asarray(value, float), formatter={"all": "{:.4g}".format})

@@ -9,7 +9,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.parameters.layout import Slot
 from gpevidence.parameters.normal import Normal
-from gpevidence.parameters.priors import describe_prior, support
+from gpevidence.parameters.priors import describe_prior, quantiles, support
 from gpevidence.parameters.shares import Dirichlet
 
 _QUARTILE_RANGE_OF_A_NORMAL = 1.349
@@ -94,10 +94,7 @@ class _Part:
         """From the nearer end, to keep a far tail's digits. Levels have shape (points, entries)."""
         levels = levels.reshape(-1, *self.shape)
         below, above = self._below + levels * self._mass, self._above + (1 - levels) * self._mass
-        values = self._distribution.ppf(below)
-        if np.any(tail := above < 1e-3):
-            values = np.where(tail, self._distribution.isf(above), values)
-        return values.reshape(len(levels), -1)
+        return quantiles(self._distribution, below, above).reshape(len(levels), -1)
 
     def extremes(self) -> Iterator[tuple[Array, Array]]:
         """At each end, the last values that floating point can hold, and the mass beyond them."""
