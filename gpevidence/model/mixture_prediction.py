@@ -71,9 +71,11 @@ class MixturePrediction(Distribution):
         return reduce(np.logaddexp, terms)
 
     def _draw(self, size: int, rng: np.random.Generator) -> Array:
-        draws, total = np.empty((size, *self.shape)), 0.0
-        for part, weight in self._each():
-            total = total + weight
-            takes_over = rng.random(draws.shape) * total <= weight
-            np.copyto(draws, part._draw(size, rng), where=takes_over)
-        return draws
+        """Each part draws only as often as some row picks it."""
+        weights = np.broadcast_to(self.weights, (*self.shape, len(self.parts)))
+        counts = np.moveaxis(rng.multinomial(size, weights), -1, 0)
+        each = zip(self.parts, counts, strict=True)
+        draws = np.concatenate([part._draw(own.max(initial=0), rng) for part, own in each])
+        picked = [np.greater.outer(own, np.arange(own.max(initial=0))) for own in counts]
+        kept = np.moveaxis(draws, 0, -1)[np.concatenate(picked, axis=-1)]
+        return rng.permuted(np.moveaxis(kept.reshape(*self.shape, size), -1, 0), axis=0)

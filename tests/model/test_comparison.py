@@ -1,7 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import joblib
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from gpevidence import GP, Model, Parameter, compare
@@ -110,3 +112,20 @@ def test_a_mixture_has_exact_moments_quantiles_and_density():
         assert_allclose(weights @ parts.cdf(end), level)
     latent = stats.norm(means, np.sqrt(variances))
     assert_allclose(weights @ latent.cdf(mixture.quantile(0.31, latent=True)), 0.31)
+
+
+def test_a_mixture_draws_each_row_from_its_own_weights():
+    parts = [Prediction(np.array([0.0, 10.0]) + shift, np.zeros(2), 1e-4) for shift in range(3)]
+    weights = np.array([[0.7, 0.3, 0.0], [0.1, 0.4, 0.5]])
+    picks = np.rint(MixturePrediction(parts, weights).sample(4000) - [0, 10])
+    for some in (picks[:2000], picks[2000:]):
+        assert_allclose(np.mean(some[..., None] == range(3), axis=0), weights, atol=0.04)
+    assert abs(np.corrcoef(picks.T)[0, 1]) < 0.06
+
+
+def test_threads_that_first_use_an_evidence_together_get_what_one_alone_would():
+    jobs = [lambda z: z.predict([1.0, 12.0], draws=20).std, lambda z: z.draws["noise"]] * 2
+    alone, shared = (GP(T[:15], Y[:15], RBF()).evidence() for _ in range(2))
+    with ThreadPoolExecutor(4) as pool:
+        for job, got in zip(jobs, pool.map(lambda job: job(shared), jobs), strict=True):
+            assert_array_equal(got, job(alone))
