@@ -63,9 +63,10 @@ def test_both_periods_are_found_under_wide_priors(seed):
 
 def one_more_planet(result, draws=100):
     """ln B for one more: the mean over the posterior of a grid over that planet's priors."""
-    model, own = result.model, {name: each[0] for name, each in result.draws.items()}
-    X, y, bars = {"time": model.X[:, 0]}, model.y, model._data.rows.y_error
-    old, planets = model.X[:, 1].astype(int), [n[:-7] for n in own if n.endswith(".period")]
+    columns, y, bars, _ = result.model._data.rows
+    X, old = {"time": columns[:, 0]}, columns[:, 1].astype(int)
+    own = {name: each[0] for name, each in result.draws.items()}
+    planets = [name.removesuffix(".period") for name in own if name.endswith(".period")]
     H = 2 * y.std() * np.c_[np.ones(80), stats.zscore(old)]
     frequencies = np.linspace(1 / 500, 1 / 2, 2000)
     shares = 1 / frequencies * np.r_[0.5, np.ones(1999)]

@@ -14,7 +14,7 @@ from gpevidence.gp.functions import Function
 from gpevidence.gp.likelihood import MarginalLikelihood
 from gpevidence.gp.scan import Scan
 from gpevidence.inference.mixture import Apart, Mixture, fit_mixture
-from gpevidence.inference.peaks import Peak, around, distinct, root_of_inverse, sobol
+from gpevidence.inference.peaks import Peak, around, distinct, normal_root, sobol
 from gpevidence.parameters import Slot
 from gpevidence.parameters.space import Prior, PriorSpace
 from gpevidence.solvers import Factor
@@ -52,12 +52,11 @@ class Surplus:
         """For those with many peaks, as entries of the values."""
         left = self._solution.residual[:, 0] + sum(self._shapes)
         for function, shape in zip(self.terms, self._shapes, strict=True):
-            if not any(slot.ties or slot.guide.simplex for slot in _free(function)):
-                term = _Term(
-                    function, self._likelihood.raw, left - shape, self._weighed, self._best
-                )
-                if (count := term._draws_needed(rng)) > _FEWEST_DRAWS:
-                    yield Apart(term.entries, term.proposal(count, rng))
+            if any(slot.ties or slot.guide.simplex for slot in _free(function)):
+                continue
+            term = _Term(function, self._likelihood.raw, left - shape, self._weighed, self._best)
+            if proposal := term.proposal(rng):
+                yield Apart(term.entries, proposal)
 
 
 def _free(function: Function) -> list[Slot]:
@@ -76,8 +75,10 @@ class _Term(Scan):
     def space(self) -> PriorSpace:
         return PriorSpace(list(map(Prior.of, _free(self._function))))
 
-    def proposal(self, count: int, rng: np.random.Generator) -> Mixture:
+    def proposal(self, rng: np.random.Generator) -> Mixture | None:
         """Draws from the prior show where the plateau is, and draws from that find the peaks."""
+        if (count := self._draws_needed(rng)) < _FEWEST_DRAWS:
+            return None
         size = 2 ** int(np.log2(count))
         points = self.space.from_uniform(sobol(size, self.space.size, 1, rng)[0])
         gains = self._gains(points)
@@ -119,4 +120,4 @@ class _Term(Scan):
             higher = (there := self._heights(moved)) > heights
             points[higher], heights[higher] = moved[higher], there[higher]
             stride[~higher] /= 3
-        return map(Peak, points, heights, root_of_inverse(curvature))
+        return map(Peak, points, heights, normal_root(curvature))

@@ -12,6 +12,7 @@ from gpevidence.inference.mixture import Apart, Mixture, fit_mixture
 from gpevidence.inference.moves import Chains
 from gpevidence.inference.peaks import Landscape, hilltops, laplace
 from gpevidence.inference.target import Target
+from gpevidence.numerics.logs import log_mean, log_sum, normalised
 
 METHODS = (
     "auto",
@@ -25,7 +26,7 @@ METHODS = (
 )
 _BY_IMPORTANCE = ("auto", "importance")
 _ESCALATIONS = 3
-_POSTERIOR_DRAWS = 3000
+_POSTERIOR_DRAWS, _DRAWS_REWEIGHED = 3000, 16
 _ROUGHLY = 0.1
 _RUGGED = "the posterior has more peaks than a search from the prior could climb"
 
@@ -61,8 +62,8 @@ def estimate_evidence(
     landscape.climb(target.hints(rng))
     landscape.survey(rng)
     if method in _BY_IMPORTANCE:
-        landscape.apart = target.apart(rng)
-    if (landscape.rugged and not landscape.apart) or not landscape.peaks:
+        landscape.set_apart(rng)
+    if landscape.rugged or not landscape.peaks:
         landscape.survey(rng, effort=2 if landscape.peaks else 8)
     if not landscape.peaks:
         raise NumericalError(
@@ -74,8 +75,20 @@ def estimate_evidence(
 
 
 def reweighed(outcome: Outcome, old: Target, new: Target, rng: np.random.Generator) -> float:
-    """How far the log evidence moves under other priors, which share the old ones' coordinates."""
+    """How far the log evidence moves under other priors, which share the old ones' coordinates.
+
+    The draws at hand serve, unless a few of them would take up the change in weight.
+    """
     sample, before = outcome.estimate.sample, outcome.estimate.log_evidence
+    ratios = np.nan_to_num(new.log_prior(sample.points) - old.log_prior(sample.points))
+    moved = sample._replace(log_weights=sample.log_weights + ratios)
+    error = np.linalg.norm(normalised(moved.log_weights) - normalised(sample.log_weights))
+    if error < max(_ROUGHLY / 2, min(outcome.estimate.error, 2 * _ROUGHLY)):
+        # The prior of whatever is integrated out is felt in the likelihood, much alike everywhere.
+        some = moved.spread_out(_DRAWS_REWEIGHED, rng)
+        level = log_mean(new.log_densities(some)[1] - old.log_densities(some)[1])
+        if np.isfinite(level):
+            return float(log_sum(moved.log_weights) - log_sum(sample.log_weights) + level)
     proposal = fit_mixture(sample.points, sample.log_weights, rng, outcome.peaks)
 
     def roughly(target: Target) -> float:
@@ -104,7 +117,7 @@ def _estimate(
         found = importance(
             target, peaks, tolerance, rng, options.max_calls, landscape.apart
         ).estimate
-        doubt = _RUGGED if landscape.rugged and not landscape.apart else ""
+        doubt = _RUGGED if landscape.rugged else ""
     elif method == "bridge":
         sample, doubt = _posterior_draws(target, landscape, options, rng)
         found = from_draws.bridge(target, sample, peaks, rng)

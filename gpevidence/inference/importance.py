@@ -6,7 +6,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.inference.estimate import Estimate, Sample, pareto_k, pooled
-from gpevidence.inference.mixture import Apart, Mixture, fit_mixture, resample
+from gpevidence.inference.mixture import Apart, Mixture, fit_mixture, not_apart, resample
 from gpevidence.inference.peaks import sobol
 from gpevidence.inference.skew import Skew
 from gpevidence.inference.target import Target
@@ -32,7 +32,7 @@ class Proposal(NamedTuple):
     apart: tuple[Apart, ...] = ()
 
     def log_density(self, points: Array, log_priors: Array) -> Array:
-        even, slopes = self.skew.even(points[:, _together(points.shape[1], self.apart)])
+        even, slopes = self.skew.even(points[:, not_apart(points.shape[1], self.apart)])
         own = self.mixture.log_density(even) + np.log(slopes).sum(axis=1)
         own += sum(mixture.log_density(points[:, where]) for where, mixture in self.apart)
         return np.logaddexp(np.log1p(-_DEFENCE) + own, np.log(_DEFENCE) + log_priors)
@@ -40,7 +40,7 @@ class Proposal(NamedTuple):
     def from_uniform(self, cube: Array) -> Array:
         """Each mixture takes two numbers, and one for each of its coordinates."""
         size = cube.shape[1] - 2 * (1 + len(self.apart))
-        points, together = np.empty((len(cube), size)), _together(size, self.apart)
+        points, together = np.empty((len(cube), size)), not_apart(size, self.apart)
         for where, mixture in (Apart(together, self.mixture), *self.apart):
             own, cube = np.hsplit(cube, [len(where) + 2])
             points[:, where] = mixture.from_uniform(own)
@@ -51,10 +51,6 @@ class Proposal(NamedTuple):
     def symmetric(self) -> Mixture:
         """Much the same as its `mixture`, in the target's own coordinates."""
         return self.skew.unevened(self.mixture)
-
-
-def _together(size: int, apart: tuple[Apart, ...]) -> Array:
-    return np.delete(np.arange(size), [each for where, _ in apart for each in where])
 
 
 class Batch(NamedTuple):
@@ -112,7 +108,7 @@ def importance(
     batches: list[Batch] = []
     if apart:
         apart = tuple(Apart(where, own.joined(start.marginal(where), 0.1)) for where, own in apart)
-        start = start.marginal(_together(target.size, apart))
+        start = start.marginal(not_apart(target.size, apart))
     proposal, needed = Proposal(start, Skew.none(start.centres.shape[1]), apart), 0.0
     while True:
         last = draw_batch(target, proposal, size, rng)
@@ -163,7 +159,7 @@ def _refit(batches: list[Batch], rng: np.random.Generator) -> Proposal:
         Apart(where, own.joined(fit_mixture(points[:, where], np.log(blend), rng, own), 0.5))
         for where, own in first
     )
-    points = points[:, _together(points.shape[1], apart)]
+    points = points[:, not_apart(points.shape[1], apart)]
     skew = Skew.fitted(points[resample(blend, _POINTS_FOR_SKEW, rng)])
     start = skew.evened(batches[-1].proposal.symmetric)
     return Proposal(fit_mixture(skew.even(points)[0], np.log(blend), rng, start), skew, apart)

@@ -93,6 +93,10 @@ class Apart(NamedTuple):
     mixture: Mixture
 
 
+def not_apart(size: int, apart: tuple[Apart, ...]) -> Array:
+    return np.delete(np.arange(size), [each for where, _ in apart for each in where])
+
+
 def fit_mixture(
     points: Array,
     log_weights: Array,

@@ -8,7 +8,7 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.inference.descent import Descent
 from gpevidence.inference.estimate import Estimate, Sample
-from gpevidence.inference.mixture import Apart, Mixture
+from gpevidence.inference.mixture import Apart, Mixture, not_apart
 from gpevidence.inference.target import Target
 from gpevidence.numerics.logs import log_sum, normalised
 
@@ -109,6 +109,14 @@ class Landscape:
         if self.peaks:
             self._survey_bulk(rng, effort)
 
+    def set_apart(self, rng: np.random.Generator) -> None:
+        """Peaks that differ only in the terms set apart no longer make it rugged."""
+        apart = self._target.apart(rng) if self.peaks else ()
+        if apart and (others := not_apart(self._target.size, apart)).size:
+            self.apart, rest = apart, around(self.peaks).marginal(others)
+            far = rest.squared_distances(rest.centres)[0] > 4 + 4 * len(others)
+            self.rugged = self.rugged and far.sum() > _RANDOM_STARTS
+
     def _survey_bulk(self, rng: np.random.Generator, effort: int) -> None:
         """Draw around the known peaks, and climb from where the posterior is higher than they
         explain. That finds a spike which stands on one of them."""
@@ -189,7 +197,7 @@ def measure(target: Target, centre: Array, curvature: Array, step: float) -> Pea
     d = len(centre)
     first, second = np.triu_indices(d, 1)
     offsets = step * np.vstack([np.eye(d), (np.eye(d)[first] + np.eye(d)[second]) / np.sqrt(2)])
-    height, root = target.log_densities(centre[None]).sum(), root_of_inverse(curvature)
+    height, root = target.log_densities(centre[None]).sum(), normal_root(curvature)
     for _ in range(6):
         moves = offsets @ root.T
         beside = target.log_densities(centre + np.vstack([moves, -moves])).sum(axis=0)
@@ -199,13 +207,14 @@ def measure(target: Target, centre: Array, curvature: Array, step: float) -> Pea
         local[first, second] = local[second, first] = bends[d:] - (bends[first] + bends[second]) / 2
         sizes, axes = np.linalg.eigh(local)
         sizes, whiten = np.abs(sizes).clip(min=1e-2), np.linalg.inv(root).T @ axes
-        root, last = root_of_inverse(whiten * sizes @ whiten.T), root
+        root, last = normal_root(whiten * sizes @ whiten.T), root
         if np.abs(np.log(np.linalg.svd(np.linalg.solve(last, root), compute_uv=False))).max() < 0.5:
             break
     return Peak(centre, height, root)
 
 
-def root_of_inverse(curvature: Array) -> Array:
+def normal_root(curvature: Array) -> Array:
+    """The Cholesky factor of the covariance that has this curvature, or of each in a stack."""
     sizes, axes = np.linalg.eigh(curvature)
     scaled = axes / np.sqrt(sizes.clip(min=_LEAST_CURVATURE))[..., None, :]
     triangle = np.linalg.qr(scaled.mT)[1].mT

@@ -112,3 +112,36 @@ def test_like_terms_of_equal_size_keep_all_their_mass():
     slack = 3 * np.hypot(alike.error, apart.error)
     assert alike.log_evidence == pytest.approx(apart.log_evidence + np.log(2 / 4), abs=slack)
     assert alike.draws["bump_1.place"].std() < 0.2
+
+
+@pytest.mark.parametrize("y", [Y, Y[np.argsort(T)] - np.sin(np.sort(T))], ids=["signal", "noise"])
+def test_prior_sensitivity_against_a_grid(y):
+    def log_evidence(widening):
+        grid = stats.lognorm(2.5 * widening, scale=y.var()).ppf((np.arange(200) + 0.5) / 200)
+        rest = 0.09 * np.eye(20) + (2 * widening) ** 2 * y.var()
+        each = (stats.multivariate_normal(cov=v * k.RBF(1.5, 1.0)(T) + rest) for v in grid)
+        return special.logsumexp([normal.logpdf(y - y.mean()) for normal in each])
+
+    model = GP(T, y, k.RBF(Parameter(1.5, fixed=True)), noise=Parameter(0.09, fixed=True))
+    shift = log_evidence(2) - log_evidence(1)
+    assert model.evidence().prior_sensitivity == pytest.approx(shift, abs=0.1)
+
+
+def test_a_wave_that_is_not_there_against_a_grid():
+    """Only the noise is free beside it, and its phase is measured far from the data."""
+
+    def wave(t, period, phase):
+        return 0.5 * np.sin(2 * np.pi * t / period + phase)
+
+    rng = np.random.default_rng(1)
+    t, y = 1e4 + rng.uniform(0, 100, 30), rng.normal(size=30)
+    mean = Mean(
+        wave, period=Parameter(prior=stats.loguniform(1, 100)), phase=Parameter(circular=True)
+    )
+    noise, nothing = Parameter(prior=stats.invgamma(3, scale=2)), Parameter(1e-12, fixed=True)
+    result = GP(t, y, k.Constant(nothing), mean=mean, noise=noise).evidence()
+    periods, phases = np.geomspace(1, 100, 8000)[:, None, None], np.arange(16)[:, None] * np.pi / 8
+    logs = stats.multivariate_t(shape=np.eye(30) * 2 / 3, df=6).logpdf(y - wave(t, periods, phases))
+    truth = special.logsumexp(logs) - np.log(logs.size)
+    assert result.reliable and result._outcome.apart
+    assert result.log_evidence == pytest.approx(truth, abs=3 * result.error)

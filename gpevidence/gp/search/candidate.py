@@ -13,7 +13,7 @@ from gpevidence.gp.search.clock import Clock, OutOfTime
 from gpevidence.gp.search.design import Design
 from gpevidence.gp.search.study import Study
 from gpevidence.inference.descent import Descent
-from gpevidence.inference.peaks import Peak, root_of_inverse
+from gpevidence.inference.peaks import Peak, normal_root
 from gpevidence.model.posterior import Posterior
 from gpevidence.numerics.threads import threads_for
 
@@ -79,4 +79,4 @@ def points_of(integrand: GPIntegrand, designs: Sequence[Design]) -> Array:
 
 
 def peak_of(descent: Descent) -> Peak:
-    return Peak(descent.last_seen, -descent.energy, root_of_inverse(descent.curvature))
+    return Peak(descent.last_seen, -descent.energy, normal_root(descent.curvature))
