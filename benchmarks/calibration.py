@@ -32,7 +32,7 @@ PROBLEMS = {
 def calibrate(name, method, seeds):
     model, truth = PROBLEMS[name]()
     if name == "mcycle" and method not in ("auto", "importance", "laplace"):
-        seeds //= 10  # each of its calls is a factorisation
+        seeds = max(seeds // 10, 1)  # each of its calls is a factorisation
     runs = [model.evidence(method, seed=seed, **METHODS[method]) for seed in range(seeds)]
     miss, error, reliable = np.array(
         [(z.log_evidence - truth, z.error, z.reliable) for z in runs]
@@ -53,9 +53,11 @@ def calibrate(name, method, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(METHODS))
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     parser.add_argument("--seeds", type=int, default=100)
     options = parser.parse_args()
     header = ["seeds", "bias", "error", "error / miss", "covered", "reliable", "reliable but 4 off"]
     for method in options.methods:
-        jobs = (delayed(calibrate)(name, method, options.seeds) for name in reversed(PROBLEMS))
+        names = reversed(options.problems)  # the slowest first
+        jobs = (delayed(calibrate)(name, method, options.seeds) for name in names)
         report([method, *header], Parallel(n_jobs=-1)(jobs)[::-1])
