@@ -96,7 +96,6 @@ def mixtures(rows):
 def experts():
     for kernel, gate, count in [
         (None, "softmax", 2),
-        (None, "gaussian", 2),
         (None, "softmax", "auto"),
         ("linear", "softmax", 2),
         ("linear", "gaussian", 2),
@@ -113,7 +112,8 @@ def experts():
         for through, fit in ways.items():
             jobs = racing(fit, peer, "cliff", np.inf if kernel else MOST_ROWS_OF_A_PEER)
             feature = f"experts: fit {count} {kernel or 'GP'}, {gate} gate"
-            yield Case(feature, through, HARD_EM, SIZES, jobs, (1, 1) if kernel else (3, 2))
+            sizes = SIZES if through == "script" else SIZES[1:2]
+            yield Case(feature, through, HARD_EM, sizes, jobs, (1, 1) if kernel else (3, 2))
     new = data("cliff", 1000)[0]
     for feature, through, ours, peer in [
         ("predict", "script", lambda own: own.fit_.predict(new).std, hard_mixture),
@@ -180,7 +180,9 @@ def pictures():
 
             return ours, partial(rendered, ours())
 
-        sizes = SIZES[1:2] if name in ("comparison", "draws", "tempering", "path") else SIZES
+        # Few rows cost what the usual number do, and some pictures show none.
+        rowless = name in ("comparison", "draws", "tempering", "path", "profile")
+        sizes = SIZES if name == "fit" else SIZES[1:2] if rowless else SIZES[1:]
         floor = "floor: rendering the finished figure"
         yield Case(f"picture: {name}", "script", floor, sizes, jobs, (2, 2))
 

@@ -9,7 +9,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
-from gpevidence import GP, Experts, Parameter, load, save
+from gpevidence import GP, Experts, Mean, Parameter, load, save
 from gpevidence.gp.experts.expert import _SharedGP
 from gpevidence.kernels import RBF
 from tests.support import noisy_surface, numerical_gradient, reference_data
@@ -88,6 +88,16 @@ def test_a_step_is_not_smeared(gate):
     assert len(set(fit.responsibilities[x < 0.37].argmax(axis=1))) == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_step_on_a_slope_is_found(seed):
+    """Against the slope, it leaves rows of the same y close by on both sides."""
+    rng = np.random.default_rng(seed)
+    t, edge = rng.random(120), rng.uniform(0.55, 0.85)
+    y = np.sin(4 * t) + 0.4 * (t > edge) + 0.04 * rng.normal(size=120)
+    owners = Experts(t, y, 2).fit().responsibilities.argmax(axis=1)
+    assert np.mean(owners == (t > edge)) in (0, 1)
+
+
 def test_a_gaussian_gate_encloses_a_region():
     X = rng.uniform(-1, 1, (300, 2))
     fit = Experts(
@@ -110,6 +120,27 @@ def test_crossing_lines(experts):
     assert fit.log_likelihood == pytest.approx(
         np.log(np.sum(fit.gate(x).T * densities, axis=0)).sum()
     )
+
+
+def test_three_crossing_lines_are_found_every_time():
+    for rng in map(np.random.default_rng, range(8)):
+        t, slopes = rng.uniform(-0.5, 0.5, 120), rng.integers(-1, 2, 120)
+        fit = Experts(t, slopes * t + 0.04 * rng.normal(size=120), 3, "linear").fit()
+        assert_allclose(sorted(e.parameters["slope"] for e in fit.experts), [-1, 0, 1], atol=0.1)
+
+
+def test_an_interrupt_stops_em():
+    calls = []
+
+    def level(X, height):
+        calls.append(height)
+        if len(calls) == 30:
+            raise KeyboardInterrupt
+        return height + 0 * X
+
+    with pytest.raises(KeyboardInterrupt):
+        Experts(x[:40], STEP[:40], 2, mean=Mean(level, height=0.5)).fit()
+    assert len(calls) == 30
 
 
 def test_a_line_beside_a_process():

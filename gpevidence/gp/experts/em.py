@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.gp.experts.expert import ExpertFit, Recipe, is_line, scores
+from gpevidence.gp.experts.expert import Expert, Recipe, is_line, parameter_count, scores
 from gpevidence.gp.experts.gate import Gate
 from gpevidence.gp.experts.inputs import Inputs
 from gpevidence.inference.fixed_point import Iteration, iterate
@@ -26,6 +26,8 @@ _NEGLIGIBLE, _SHUT = 1e-2, 1e-2
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 5.0, 1.5
 # In nats: how near its peak an expert is taken while its rows are still changing hands.
 _ROUGHLY = 0.1
+# Until then the gate takes few steps, so that it stays soft and lets them.
+_GATE_STEPS, _ROUGH_GATE_STEPS = 25, 2
 # In nats a row: the gain at which EM stops.
 _FINE, _COARSE = 1e-4, 3e-3
 
@@ -34,7 +36,7 @@ class Mixture(NamedTuple):
     """`shares` and `log_gates` have shape (experts, rows)."""
 
     recipes: list[Recipe]
-    experts: list[ExpertFit]
+    experts: list[Expert]
     gate: Gate
     shares: Array
     log_gates: Array
@@ -62,8 +64,13 @@ class Problem(NamedTuple):
         return self.inputs.numbers(self.X)
 
     def started(self, recipes: list[Recipe], shares: Array, gate: Gate | None = None) -> Mixture:
+        """From a soft gate, unless one is given."""
         gate = gate or Gate.even(self.gate, self.numbers, len(recipes))
         return self._maximised(recipes, [None] * len(recipes), gate, shares, _ROUGHLY)
+
+    def sharp_gate(self, shares: Array) -> Gate:
+        even = Gate.even(self.gate, self.numbers, len(shares))
+        return even.fitted(self.numbers, shares, self.tolerance / 200, _GATE_STEPS)
 
     def _maximised(
         self, recipes: list[Recipe], starts: list[Any], gate: Gate, shares: Array, slack: float
@@ -79,7 +86,8 @@ class Problem(NamedTuple):
             given = table, self.y[rows], own[rows], starts[k], self.seed, slack
             jobs.append(partial(recipe.fitted, *given))
         experts, numbers = parallel_map(call, jobs), self.numbers
-        gate = gate.fitted(numbers, shares, self.tolerance / 200)
+        steps = _ROUGH_GATE_STEPS if slack else _GATE_STEPS
+        gate = gate.fitted(numbers, shares, self.tolerance / 200, steps)
         log_gates = gate.log_weights(numbers)
         objective = _worth(shares, log_gates).sum() - gate.penalty - sum(e.energy for e in experts)
         return Mixture(recipes, experts, gate, shares, log_gates, float(objective))
@@ -117,10 +125,8 @@ class Problem(NamedTuple):
     def without_collapsed(self, mixture: Mixture) -> Mixture:
         """An expert on a few rows can fit them perfectly, and says nothing of any others."""
         while len(mixture.experts) > 1:
-            needed = [
-                max(_FEWEST_ROWS, _ROWS_PER_PARAMETER * e._layout.free.sum())
-                for e in mixture.experts
-            ]
+            counts = np.array([parameter_count(expert) for expert in mixture.experts])
+            needed = np.maximum(_FEWEST_ROWS, _ROWS_PER_PARAMETER * counts)
             spare = mixture.shares.sum(axis=1) / needed
             if spare.min() >= 1:
                 break

@@ -1,5 +1,7 @@
 """One expert on its shares of the rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,20 @@ from gpevidence.gp.observations import Observations
 from gpevidence.kernels import Kernel
 from gpevidence.model import Mode, Plan
 from gpevidence.models import Linear, LinearFit
-from gpevidence.models.regression import Regression
+from gpevidence.models.regression import Regression, least_variance
 from gpevidence.parameters import Parameter
 from gpevidence.solvers import choose_solver
 
-ExpertFit = GPFit | LinearFit
+
+class Line(NamedTuple):
+    """The intercept, slopes and noise. The whole `fit` costs far more, so it waits for the end."""
+
+    values: Array
+    energy: float
+    fit: Callable[[], LinearFit]
+
+
+Expert = GPFit | Line
 
 
 class _SharedGP(GP):
@@ -54,40 +65,51 @@ class Recipe(NamedTuple):
     options: dict[str, Any]
 
     def fitted(
-        self, X: Any, y: Array, shares: Array, start: ExpertFit | None, seed: int, slack: float
-    ) -> ExpertFit:
+        self, X: Any, y: Array, shares: Array, start: Any, seed: int, slack: float
+    ) -> Expert:
         """Its `energy` is minus its part of the objective. The shares are all above zero."""
         if self.kernel is None:
-            noise = Parameter(bounds=(self.floor, None)) if self.floor else None
-            return _SharedLine(shares, X, y, noise=noise).condition()
+            data = Regression(X.values, y, True, shares)
+            coefficients, variance = data.least_squares()
+            values = np.append(coefficients, max(variance, self.floor, least_variance(y)))
+            energy = -float(data.log_likelihoods(values[None])[0])
+            return Line(values, energy, partial(self._line_fit, X, y, shares))
         model = _SharedGP(
             self.floor, X, y, self.kernel, weights=shares, slack=slack, **self.options
         )
         return model.fit(start, starts=None if start is None else 1, seed=seed, progress=False)
 
+    def _line_fit(self, X: Any, y: Array, shares: Array) -> LinearFit:
+        noise = Parameter(bounds=(self.floor, None)) if self.floor else None
+        return _SharedLine(shares, X, y, noise=noise).condition()
 
-def is_line(fit: ExpertFit) -> bool:
-    return isinstance(fit, LinearFit)
+
+def is_line(expert: Expert | LinearFit) -> bool:
+    return not isinstance(expert, GPFit)
 
 
-def cost_is_linear(fit: ExpertFit, X: Array) -> bool:
+def parameter_count(expert: Expert) -> int:
+    return len(expert.values) if isinstance(expert, Line) else int(expert._layout.free.sum())
+
+
+def cost_is_linear(expert: Expert, X: Array) -> bool:
     """Whether it would be, on all these rows."""
-    if isinstance(fit, LinearFit):
+    if isinstance(expert, Line):
         return True
-    return choose_solver(fit.model._solver_option, X, fit.kernel).linear
+    return choose_solver(expert.model._solver_option, X, expert.kernel).linear
 
 
-def scores(fit: ExpertFit, X: Array, y: Array, shares: Array | None = None) -> Array:
+def scores(expert: Expert, X: Array, y: Array, shares: Array | None = None) -> Array:
     """How well an expert explains each row: its log density, averaged over the function.
 
     Given its `shares`, it is instead that of a prediction from the other rows. That lets rows
     change hands far more freely, but need not raise the objective.
     """
-    noise = fit.parameters["noise"]
-    if isinstance(fit, LinearFit):
-        mean, variance = fit._values[0] + X @ fit._values[1:-1], np.zeros(len(y))
+    if isinstance(expert, Line):
+        values = expert.values
+        mean, variance, noise = values[0] + X @ values[1:-1], np.zeros(len(y)), values[-1]
     else:
-        mean, variance = fit._given_the_mean(X)
+        (mean, variance), noise = expert._given_the_mean(X), expert.parameters["noise"]
     if shares is not None:
         kept = (1 - variance * shares / noise).clip(min=1e-9)
         misfit, noise = (y - mean) / kept, noise + variance / kept

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, read_only
 from gpevidence.gp.experts.em import Mixture
-from gpevidence.gp.experts.expert import is_line, scores
+from gpevidence.gp.experts.expert import Line, is_line
 from gpevidence.gp.notes import data_notes
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.model import MixturePrediction, Prediction
@@ -36,8 +36,8 @@ class ExpertsFit(Sectioned):
 
     def __init__(self, model: "Experts", run: Iteration[Mixture]) -> None:
         mixture, self.model = run.state, model
-        self.experts, self._gate = tuple(mixture.experts), mixture.gate
-        self._sizes = mixture.shares.sum(axis=1)
+        self.experts = tuple(e.fit() if isinstance(e, Line) else e for e in mixture.experts)
+        self._gate, self._sizes = mixture.gate, mixture.shares.sum(axis=1)
         self.responsibilities = read_only(mixture.shares.T[model._data.place])
         self.history, self.converged = read_only(np.array(run.history)), run.converged
         lines = all(map(is_line, self.experts))
@@ -46,8 +46,11 @@ class ExpertsFit(Sectioned):
         value += sum(expert.energy + expert.log_likelihood for expert in self.experts)
         if lines:
             X, y, *_ = model._data.rows
-            numbers = model._inputs.numbers(X)
-            each = [scores(line, numbers, y) for line in self.experts]
+            design = np.column_stack([np.ones(len(y)), model._inputs.numbers(X)])
+            each = [
+                Prediction(design @ line._values[:-1], 0 * y, line._values[-1]).log_density(y)
+                for line in self.experts
+            ]
             value = log_sum(mixture.log_gates + np.array(each), axis=0).sum()
         self.log_likelihood = self.log_marginal_likelihood = float(value)
 

@@ -19,7 +19,6 @@ _MOST_COLUMNS_CORRELATED = 3
 # Coefficients w cost ½ log(1 + |w|²/this). Where the experts do not overlap, that sharpens the gate
 # until it hesitates over about one row, however many there are.
 _GENTLE = 25.0
-_STEPS = 25
 
 
 class Gate(NamedTuple):
@@ -37,9 +36,11 @@ class Gate(NamedTuple):
 
     def features(self, X: Array) -> Array:
         Z = ((X - self.centre) / self.spread).clip(-1e6, 1e6)
-        first, second = np.triu_indices(Z.shape[1] * (self.kind == "gaussian"))
-        kept = (first == second) | (Z.shape[1] <= _MOST_COLUMNS_CORRELATED)
-        return np.column_stack([np.ones(len(Z)), Z, Z[:, first[kept]] * Z[:, second[kept]]])
+        features, width = [np.ones(len(Z)), Z], Z.shape[1]
+        if self.kind == "gaussian":
+            is_full = width <= _MOST_COLUMNS_CORRELATED
+            features += [Z[:, [i]] * Z[:, i : width if is_full else i + 1] for i in range(width)]
+        return np.column_stack(features)
 
     def log_weights(self, X: Array) -> Array:
         """Of shape (experts, rows)."""
@@ -49,12 +50,12 @@ class Gate(NamedTuple):
     def penalty(self) -> float:
         return _penalty(self.coefficients)
 
-    def fitted(self, X: Array, shares: Array, tolerance: float) -> Self:
+    def fitted(self, X: Array, shares: Array, tolerance: float, steps: int) -> Self:
         """Improved from here, for the experts' shares of these rows."""
         if len(shares) == 1:
             return self._replace(coefficients=0 * self.coefficients)
         objective, start = _CrossEntropy(self.features(X), shares), self.coefficients.ravel()
-        end = Descent(start).run(objective, tolerance, most_steps=_STEPS).point
+        end = Descent(start).run(objective, tolerance, most_steps=steps).point
         return self._replace(coefficients=end.reshape(self.coefficients.shape))
 
 

@@ -88,7 +88,7 @@ class Experts(Immutable):
     def fit(
         self, *, starts: int | None = None, seed: Seed = 0, progress: bool | None = None
     ) -> ExpertsFit:
-        """EM from the best of several `starts`, by default 4, or 10 for lines.
+        """EM from the best of several `starts`, by default 5, or 10 for lines.
 
         The rest is as in `GP.fit`."""
         rng, (X, y, *_) = np.random.default_rng(seed), self._data.rows

@@ -1,17 +1,19 @@
 """Where EM starts: a race of first divisions on a subsample, and the choice of how many experts."""
 
+import math
 from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
 
 from gpevidence.gp.experts.em import Mixture, Problem, shares_from
-from gpevidence.gp.experts.expert import Recipe, cost_is_linear
-from gpevidence.gp.experts.starts import as_shares, divisions
+from gpevidence.gp.experts.expert import Recipe, cost_is_linear, parameter_count
+from gpevidence.gp.experts.starts import as_shares, clusters, divisions
 from gpevidence.inference.progress import Progress
+from gpevidence.kernels.survey import standardised
 
-# Starts, and the bold steps from each: lines cost little.
-_RACE, _RACE_OF_LINES, _SETTLING_STEPS = (4, 6), (10, 15), 40
+# Starts, the bold steps from each, and those that the best third go on for. Lines cost little.
+_RACE, _RACE_OF_LINES, _SETTLING_STEPS = (5, 1, 6), (10, 3, 15), 40
 # Starts race on this many rows at most. Beyond the second, "auto" adds experts to save time.
 _MOST_ROWS_RACED, _MOST_ROWS_EACH = 600, 2000
 _FEWEST_ROWS_EACH, _TIDYINGS = 60, 3
@@ -32,7 +34,7 @@ class Race:
         bar: Progress,
     ) -> None:
         self._recipes, self._kinds, self._rng, self._bar = recipes, kinds, rng, bar
-        usual, self._steps = _RACE_OF_LINES if whole.lines else _RACE
+        usual, self._first_steps, self._steps = _RACE_OF_LINES if whole.lines else _RACE
         self._whole, self._starts = whole, starts or usual
 
     def winner(self, count: int | None) -> Mixture:
@@ -55,16 +57,22 @@ class Race:
 
     def _best_of(self, problem: Problem, count: int) -> Mixture:
         self._bar.describe(f"starts for {count}")
-        ends, recipes, tried = [], self._recipes(count), set()
+        heats, recipes, tried = [], self._recipes(count), set()
         each = divisions(problem.numbers, problem.y, count, self._rng)
-        for labels in islice(each, self._starts if count > 1 else 1):
+        for labels, sharp in islice(each, self._starts if count > 1 else 1):
             _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
-            if (division := firsts[places].tobytes()) in tried:
+            if (division := (firsts[places].tobytes(), sharp)) in tried:
                 continue
             tried.add(division)
             for turn in range(self._kinds):  # unlike experts must each be tried on each part
                 shares = as_shares((labels + turn) % count, count)
-                ends.append(self._run(problem, problem.started(recipes, shares)))
+                start = problem.started(
+                    recipes, shares, problem.sharp_gate(shares) if sharp else None
+                )
+                heats.append(problem.improved(start, self._first_steps, self._bar, bold=True))
+        heats.sort(key=lambda heat: -heat.state.objective)
+        leaders = heats[: math.ceil(len(heats) / 3)]
+        ends = (run.state if run.converged else self._run(problem, run.state) for run in leaders)
         best = max(ends, key=lambda end: end.objective)
         # An expert can cling to a few stray rows by bending. Following the gate frees them.
         for _ in range(_TIDYINGS):
@@ -82,7 +90,7 @@ class Race:
         rows = len(problem.y)
 
         def criterion(mixture: Mixture) -> float:
-            own = sum(expert._layout.free.sum() for expert in mixture.experts)
+            own = sum(map(parameter_count, mixture.experts))
             count = own + mixture.gate.coefficients[1:].size
             return float(mixture.objective - 0.5 * count * np.log(rows))
 
@@ -118,7 +126,7 @@ class Race:
             pieces[each.argmax()] += 1
         for k in np.flatnonzero(pieces > 1):
             rows = np.flatnonzero(labels == k)
-            piece = next(divisions(numbers[rows], whole.y[rows], pieces[k], self._rng))
+            piece = clusters(standardised(numbers[rows])[0], pieces[k], self._rng)
             labels[rows] = np.where(piece, len(recipes) - 1 + piece, k)
             recipes += [recipes[k]] * (pieces[k] - 1)
         return whole.started(recipes, as_shares(labels, len(recipes)))
