@@ -21,7 +21,7 @@ from gpevidence.gp.search.study import Study
 from gpevidence.gp.search.units import figure
 from gpevidence.gp.search.words import describe
 from gpevidence.inference.progress import Progress
-from gpevidence.kernels import SHO, Linear, Matern52, Periodic
+from gpevidence.kernels import SHO, Linear, Matern12, Matern52, Periodic
 from tests.support import reference_data, rms
 
 search = partial(gpevidence.search, seconds=np.inf)
@@ -167,6 +167,31 @@ def test_the_limit_holds_on_a_clock_that_ticks_whenever_it_is_read(monkeypatch, 
     for each in result.comparison.evidences.values():
         assert each.method != "laplace" or (not each.reliable and "time ran out" in each.reason)
     assert (result.comparison.best == "no structure") == (seconds == 1)
+
+
+@pytest.mark.parametrize("stage", ["no structure", "evidence", "fitting the best"])
+def test_an_interrupt_at_any_stage_stops_the_search(monkeypatch, stage):
+    stages = []
+
+    def step(self, energy=None, count=1):
+        if stage in stages:
+            stages.append("interrupted")
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Progress, "describe", lambda self, text: stages.append(text))
+    monkeypatch.setattr(Progress, "step", step)
+    with pytest.raises(KeyboardInterrupt):
+        search(np.arange(12), np.sin(np.arange(12) / 3) + 0.1 * normal(12))
+    assert stages[stages.index(stage) :] == [stage, "interrupted"]
+
+
+def test_a_filtered_series_has_the_dense_evidence():
+    x = np.arange(320.0)
+    result = search(x, normal(320).cumsum())
+    found = result.comparison["Matern12"]
+    dense = GP(x, found.model.y, Matern12(), solver="dense").evidence("laplace")
+    assert result.comparison.best == "Matern12" and found.reliable
+    assert found.log_evidence == pytest.approx(dense.log_evidence, abs=0.3)
 
 
 def test_options_reach_every_model_and_copies_count_once():
