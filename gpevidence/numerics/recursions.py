@@ -72,10 +72,12 @@ def _dot(M: Array, row: int, v: Array, length: int) -> float:
 
 
 @inline
-def _add_product(out: Array, rows: Array, columns: Array, E: Array, k: int, X: Array) -> None:
-    """out += E·X. One order of the loops unrolls, and the other vectorises."""
-    if len(X) <= MOST_UNROLLED:
-        for j in range(len(X)):
+def _add_product(
+    out: Array, rows: Array, columns: Array, E: Array, k: int, X: Array, size: int
+) -> None:
+    """out += E·X. One order of the loops unrolls for a known size, and the other vectorises."""
+    if size:
+        for j in range(size):
             for e in range(len(rows)):
                 out[rows[e], j] += E[e, k] * X[columns[e], j]
     else:
@@ -96,7 +98,15 @@ def _move(v: Array, spare: Array, rows: Array, columns: Array, E: Array, k: int,
 
 @inline
 def _transport(
-    P: Array, D: Array, W: Array, rows: Array, columns: Array, moving: Array, E: Array, k: int
+    P: Array,
+    D: Array,
+    W: Array,
+    rows: Array,
+    columns: Array,
+    moving: Array,
+    E: Array,
+    k: int,
+    size: int,
 ) -> None:
     """P += ADAᵀ − D, for A = I + E and a symmetric D. It needs only D's moving rows, and leaves
     those of DAᵀ there."""
@@ -104,13 +114,13 @@ def _transport(
     for a in range(count):
         for j in range(W.shape[1]):
             W[moving[a], j] = 0
-    _add_product(W, rows, columns, E, k, D)
+    _add_product(W, rows, columns, E, k, D, size)
     for a in range(count):
         for b in range(count):
             i, j = moving[a], moving[b]
             D[i, j] += W[j, i]
             P[i, j] += W[j, i]
-    _add_product(P, rows, columns, E, k, D)
+    _add_product(P, rows, columns, E, k, D, size)
     for a in range(count):
         for j in range(d if count < d else a):
             P[j, moving[a]] = P[moving[a], j]
@@ -186,7 +196,7 @@ def forward(fixed: Pattern) -> Any:
                         for j in range(w):
                             D[row, j] = P[row, j]
                         D[row, row] -= restored[row]
-                    _transport(P, D, W, rows, columns, moving, change, now)
+                    _transport(P, D, W, rows, columns, moving, change, now, size)
                     _move(Ph, x, rows, columns, change, now, d)
                     for e in range(len(above)):
                         P[above[e], beside[e]] += shocks[e, _at(shocks.shape[1], k)]
@@ -268,7 +278,7 @@ def backward(fixed: Pattern) -> Any:
                 for j in range(d):
                     D[row, j], NA[row, j] = P[k, last, row, j], N[row, j]
                 D[row, row] -= restored[row]
-            _transport(N, NA, W, columns, rows, moving, change, now)
+            _transport(N, NA, W, columns, rows, moving, change, now, size)
             for e in range(len(rows)):
                 pull[e] = -_dot(NA, rows[e], D[columns[e]], w)
             for c in range(len(r)):
