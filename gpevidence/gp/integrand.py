@@ -9,12 +9,13 @@ import numpy as np
 from gpevidence.checks import Array
 from gpevidence.gp.exchange import Labelling, exchangeable, exchanged
 from gpevidence.gp.fit import GPFit
-from gpevidence.gp.likelihood import MarginalLikelihood
+from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.plan import is_plain
 from gpevidence.gp.surplus import Surplus
 from gpevidence.inference.mixture import Apart
 from gpevidence.model import Distribution, Integrand
 from gpevidence.parameters.defaults import level_prior
+from gpevidence.parameters.space import Prior
 from gpevidence.solvers.vecchia.factor import Conditioned
 
 if TYPE_CHECKING:
@@ -38,15 +39,9 @@ class GPIntegrand(Integrand):
         self._mean_prior = level_prior(rows.y, widen)
         solver = model._evidence_solver
         structure = model._structure._replace(solver=solver).centred()
-        if structure.functions:
-            self._best, groups = model._best, exchangeable(model._structure.functions)
-            self.copies = math.prod(math.factorial(len(group)) for group in groups)
-            raw = model._at_best_mean.raw
-            self._labelling = Labelling(groups, raw, len(rows.y), self._best._values)
-            best = self._labelling.folded(self._best._values[None])[0]
-            structure = structure._replace(functions=[f.around(best) for f in structure.functions])
-            self._peak = structure.turned(best, to_centre=True)
-        self._structure = structure
+        self._structure = structure = (
+            self._about_best(structure) if structure.functions else structure
+        )
         prepared = solver.prepare(rows.X, structure.kernel_at(model._layout.start))
         if solver.kind != "exact":  # frozen as it suits the best fit, whatever the seed
             prepared, self._best = model._best._near, model._best
@@ -66,6 +61,20 @@ class GPIntegrand(Integrand):
             self.max_calls = int(np.clip(4e7 / self.rows, 2000, 20_000))
         if structure.functions or not is_plain(model._binding):
             self.survey_draws, self.survey_climbs = 256, 16
+
+    def _about_best(self, structure: Structure) -> Structure:
+        """The best fit decides the order of like terms, and where each circle is cut."""
+        model, groups = self._model, exchangeable(self._model._structure.functions)
+        for slot in (slot for f in structure.functions for slot in f.slots.values()):
+            if not slot.parameter.fixed:
+                Prior.of(slot)  # a missing one is refused before the wait for a fit
+        self._best, self.copies = model._best, math.prod(math.factorial(len(g)) for g in groups)
+        raw, rows = model._at_best_mean.raw, len(model._data.rows.y)
+        self._labelling = Labelling(groups, raw, rows, self._best._values)
+        best = self._labelling.folded(self._best._values[None])[0]
+        structure = structure._replace(functions=[f.around(best) for f in structure.functions])
+        self._peak = structure.turned(best, to_centre=True)
+        return structure
 
     def defaults(self) -> dict[str, str]:
         defaults, (centre, width) = super().defaults(), self._mean_prior
