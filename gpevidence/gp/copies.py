@@ -51,8 +51,11 @@ def _snapped(values: Array, tolerance: float) -> Array:
     apart = gaps > np.minimum(tolerance * np.minimum(np.abs(steps), extent), _SAME_GAP * usual)
     if apart.all():
         return values
-    least = np.r_[ordered[0], steps[apart]]
-    return least[least.searchsorted(values, "right") - 1]
+    # Few move, so each value is sought among those alone.
+    least = np.maximum.accumulate(np.where(apart, steps, ordered[0]))[~apart]
+    moving = steps[~apart]
+    place = moving.searchsorted(values).clip(max=len(moving) - 1)
+    return np.where(moving[place] == values, least[place], values)
 
 
 def _sorted_by(keys: tuple[Array, ...]) -> Array:
