@@ -69,16 +69,36 @@ class Labelling:
             shapes = np.array([function.at(X, rows, best) for function in group])
             self._shapes.append(shapes[np.argsort(-np.vecdot(shapes, shapes), kind="stable")])
 
+    def ranked(self, values: Array) -> Array:
+        """Rows of values, each with the largest term first, as users see them."""
+        return self._ordered(values, match=False)
+
     def folded(self, values: Array) -> Array:
         """Rows of values, each in the order that is counted."""
-        from scipy.optimize import linear_sum_assignment
+        return self._ordered(values, match=True)
 
-        folded = values.copy()
-        for group, shapes in zip(self._groups, self._shapes, strict=True):
-            own = np.array([function.shapes(self._X, self._rows, values) for function in group])
-            likeness = np.nan_to_num(np.einsum("in,jkn->kij", shapes, own), posinf=0, neginf=0)
-            orders = [linear_sum_assignment(each, maximize=True)[1] for each in likeness]
+    def _ordered(self, values: Array, match: bool) -> Array:
+        ordered = values.copy()
+        for group, best in zip(self._groups, self._shapes, strict=True):
             places = np.array([_entries(function) for function in group])
-            sources = places[np.array(orders, int)].reshape(len(values), places.size)
-            folded[:, places.ravel()] = np.take_along_axis(values, sources, axis=1)
-        return folded
+            shapes = np.stack([f.shapes(self._X, self._rows, values) for f in group], axis=1)
+            # Ranking comes first, so that no tie is settled by the order that a row came in.
+            orders = np.lexsort((values[:, places].sum(axis=2), -np.vecdot(shapes, shapes)))
+            if match:
+                likeness = np.take_along_axis(
+                    np.einsum("in,kjn->kij", best, shapes), orders[:, None], 2
+                )
+                orders = np.take_along_axis(orders, _matched(likeness), axis=1)
+            sources = places[orders].reshape(len(values), places.size)
+            ordered[:, places.ravel()] = np.take_along_axis(values, sources, axis=1)
+        return ordered
+
+
+def _matched(likeness: Array) -> Array:
+    """For each matrix, the column that goes with each row. A near tie keeps their order."""
+    from scipy.optimize import linear_sum_assignment
+
+    likeness = np.nan_to_num(likeness, posinf=0, neginf=0)
+    likeness += 1e-9 * np.abs(likeness).max(axis=(1, 2), keepdims=True) * np.eye(likeness.shape[1])
+    orders = [linear_sum_assignment(each, maximize=True)[1] for each in likeness]
+    return np.array(orders, int).reshape(likeness.shape[:2])

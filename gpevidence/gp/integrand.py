@@ -139,7 +139,8 @@ class GPIntegrand(Integrand):
                     + errors @ likelihood.trend.to_natural.T
                 )
                 full[np.ix_(rows, likelihood.solved)] = means
-        return self._structure.turned(full, to_centre=False)
+        stated = self._structure.turned(full, to_centre=False)
+        return self._labelling.ranked(stated) if self.copies > 1 else stated
 
     def predict(self, sampled: Array, X: Any, **options: Any) -> list[Distribution]:
         stated = self._structure.turned(self.full(sampled), to_centre=False)

@@ -111,7 +111,23 @@ def test_like_terms_of_equal_size_keep_all_their_mass():
     alike, apart = evidence((0, 10), (0, 10)), evidence((0, 5), (5, 5))
     slack = 3 * np.hypot(alike.error, apart.error)
     assert alike.log_evidence == pytest.approx(apart.log_evidence + np.log(2 / 4), abs=slack)
-    assert alike.draws["bump_1.place"].std() < 0.2
+    assert np.mean(alike.draws["bump_1.place"] < 5) == pytest.approx(0.5, abs=0.06)
+
+
+def test_like_terms_that_nothing_tells_apart_are_counted_once():
+    """Each is zero at every row, so the evidence is that of no mean at all."""
+    kernel, noise = (
+        k.RBF(Parameter(1.0, fixed=True), Parameter(1.0, fixed=True)),
+        Parameter(0.09, fixed=True),
+    )
+
+    def late(t, start):
+        return 1.0 * (t > start)
+
+    mean = sum(Mean(late, start=Parameter(prior=stats.uniform(20, 5))) for _ in range(3))
+    result = GP(T, Y - 50, kernel, mean=mean, noise=noise).evidence()
+    truth = -GP(T, Y - 50, kernel, mean="zero", noise=noise).energy()
+    assert result.log_evidence == pytest.approx(truth, abs=3 * result.error)
 
 
 @pytest.mark.parametrize("y", [Y, Y[np.argsort(T)] - np.sin(np.sort(T))], ids=["signal", "noise"])
