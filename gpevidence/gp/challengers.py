@@ -18,7 +18,7 @@ from gpevidence.gp.observations import Rows
 from gpevidence.inference.descent import Descent
 from gpevidence.kernels.binding import Binding
 from gpevidence.model import Energy
-from gpevidence.solvers.approximate import Following, sample_rows
+from gpevidence.solvers.approximate import Following, Frozen, sample_rows
 from gpevidence.solvers.clusters import Clusters, cluster_rows
 from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.vecchia import Neighbours, Vecchia
@@ -33,6 +33,10 @@ _CLOSE = 0.25
 _FAINT_POINTS, _FAINT = 200, 0.003
 # Weak effects are sought on so many rows, in parts of so many, and followed to within so many nats.
 _MOST_ROWS, _PART_ROWS, _ROUGHLY = 100_000, 2000, 2.0
+# A column has faded at a lengthscale of so many spreads. A new one must be under this share of it.
+_FADED, _SHORTER = 10.0, 0.6
+# In nats a row. A start that is so much worse has met a kernel that misfits, and no weak effect.
+_ASTRAY = 0.3
 
 
 class Challengers:
@@ -98,22 +102,53 @@ class Challengers:
             yield from self._on_neighbours(neighbours, best, start, best)
 
     def _weak(self, best: Array) -> Iterator[Array]:
-        """With the columns restored that had faded, but on which the residuals depend."""
+        """With lengthscales shortened to those on which the residuals still vary."""
+        X, start = self._rows.X, best.copy()
+        finest: dict[int, int] = {}
+        for node, slot in rivals.free_lengthscales(self._structure, self._binding):
+            for place, column in enumerate([] if node.metric else node.positions(X.shape[1])):
+                entry = slot.where.start + place * bool(slot.shape)
+                finest[column] = min(finest.get(column, entry), entry, key=best.__getitem__)
+        rows, frozen = self._affordable(best)
+        # Clusters take up whatever is smooth across them, and so show only faded columns.
+        least = _FADED * (frozen.rank == np.inf)
+        columns = [c for c, entry in finest.items() if best[entry] > least * X[:, c].std()]
+        if columns:
+            shown = weak_columns.lengthscales_shown(X, columns, self._parts(best, rows, frozen))
+            entries = np.array([finest[column] for column in columns])
+            is_new = (shown > 0) & (shown < _SHORTER * best[entries])
+            np.minimum.at(start, entries[is_new], shown[is_new])
+        if (start != best).any():
+            energy = self._energy(*(cheaper := self._affordable(start)))
+            if _at(energy, start) < _at(energy, best) + _ASTRAY * len(cheaper[0].y):
+                yield from _followed(energy, start, _ROUGHLY, np.inf)
+
+    def _affordable(self, values: Array) -> tuple[Rows, Frozen]:
+        """The approximation as it is laid out for these values, at about a second a step."""
         structure, rows = self._structure, self._rows
-        kernel, count = structure.kernel_at(best), len(rows.y) // _PART_ROWS + 1
+        noise = rows.noise(structure.noise.at(values, rows.X))
+        frozen = self._prepared.near(structure.kernel_at(values), noise)
+        some, cheaper = frozen.stand_in(int(min(frozen.affordable, _MOST_ROWS)))
+        return rows if some is None else rows.take(some), cheaper
 
-        def parts() -> Iterator[Any]:
-            for some in cluster_rows(rows.X, kernel, count)[:: len(rows.y) // _MOST_ROWS + 1]:
-                part = rows.take(some)
-                clusters = Clusters(part.X, kernel, len(some) // _CLUSTER_ROWS + 1)
-                yield self._energy(part, clusters).likelihood
+    def _parts(self, best: Array, rows: Rows, frozen: Frozen) -> Iterator[tuple[Array, Array]]:
+        """Inputs that are near one another, and K⁻¹ times their residuals."""
 
-        for start in weak_columns.restored(structure, self._binding, rows.X, best, parts()):
-            noise = rows.noise(structure.noise.at(start, rows.X))
-            frozen = self._prepared.near(structure.kernel_at(start), noise)
-            some, cheaper = frozen.stand_in(int(min(frozen.affordable, _MOST_ROWS)))
-            energy = self._energy(rows if some is None else rows.take(some), cheaper)
-            yield from _followed(energy, start, _ROUGHLY, np.inf)
+        def solved(rows: Rows, solver: Any) -> Array:
+            own = MarginalLikelihood(self._structure, rows, solver.trial, solve_mean=True)
+            solution = own.solve(best, rough=True)
+            return solution.factor.solve(solution.residual)[:, 0]
+
+        kernel, n = self._structure.kernel_at(best), len(rows.y)
+        parts = cluster_rows(rows.X, kernel, n // _PART_ROWS + 1)
+        with suppress(NumericalError):
+            if frozen.rank < np.inf:
+                alpha = solved(rows, frozen)
+                yield from ((rows.X[some], alpha[some]) for some in parts)
+                return
+            for part in map(rows.take, parts[:: n // _MOST_ROWS + 1]):
+                clusters = Clusters(part.X, kernel, len(part.y) // _CLUSTER_ROWS + 1)
+                yield part.X, solved(part, clusters)
 
     def _faint(self, best: Array, screen: Energy, screened: int) -> Iterator[Array]:
         """If the kernel explains next to nothing, from small and smooth functions."""

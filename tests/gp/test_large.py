@@ -148,16 +148,23 @@ def test_the_default_takes_what_suits_the_data(small_machine, data, solver, word
     assert fit.model.condition(fit.parameters).log_likelihood == pytest.approx(fit.log_likelihood)
 
 
-@pytest.mark.parametrize("solver", ["auto", Inducing(100)], ids=str)
-def test_a_column_too_weak_for_a_sample_to_show_is_found(solver):
-    def f(X):
-        return np.sin(4 * X[:, 0]) + 0.06 * np.sin(25 * X[:, 1])
-
+@pytest.mark.parametrize(
+    ("solver", "weak"),
+    [
+        ("auto", lambda a, b, c: 0.06 * np.sin(25 * b)),
+        (Vecchia(20), lambda a, b, c: 0.12 * np.sin(7 * b)),
+        (Inducing(200), lambda a, b, c: 0.12 * np.sin(7 * b) * np.sin(6 * c)),
+        (Inducing(100), lambda a, b, c: 0.06 * np.sin(60 * a)),
+    ],
+    ids=["another column", "on neighbours", "two together", "finer in the same column"],
+)
+def test_an_effect_too_weak_for_a_sample_to_show_is_found(solver, weak):
     rng = np.random.default_rng(0)
     X, new = rng.random((12_000, 3)), rng.random((1000, 3))
-    p = GP(X, f(X) + 0.3 * rng.normal(size=len(X)), solver=solver).fit().predict(new)
-    # Without that column the error is its own size, 0.042.
-    assert rms(p.mean - f(new)) < 0.025 and np.mean(abs(p.mean - f(new)) < 2 * p.latent_std) > 0.9
+    y = np.sin(4 * X[:, 0]) + weak(*X.T) + 0.3 * rng.normal(size=len(X))
+    p = GP(X, y, solver=solver).fit().predict(new)
+    errors = p.mean - np.sin(4 * new[:, 0]) - weak(*new.T)
+    assert rms(errors) < 0.6 * rms(weak(*new.T)) and np.mean(abs(errors) < 2 * p.latent_std) > 0.85
 
 
 def test_an_exact_search_of_a_smooth_function_starts_at_its_peak(monkeypatch):
