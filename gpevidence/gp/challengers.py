@@ -37,6 +37,8 @@ _MOST_ROWS, _PART_ROWS, _ROUGHLY = 100_000, 2000, 2.0
 _FADED, _SHORTER = 10.0, 0.6
 # In nats a row. A start that is so much worse has met a kernel that misfits, and no weak effect.
 _ASTRAY = 0.3
+# In nats: points with so small a penalty stand in for the exact likelihood, to so near their peak.
+_NEGLIGIBLE, _CLOSELY = 2.0, 0.003
 
 
 class Challengers:
@@ -62,7 +64,21 @@ class Challengers:
             for start in starts + rivals.finer(own, self._binding, np.random.default_rng(0), best):
                 neighbours = Vecchia().prepare(self._rows.X, self._binding.kernel)
                 ends += self._on_neighbours(neighbours, start, start, best)
-        ends += self._weak(best)
+        return self._judged(best, [*ends, *self._weak(best)])
+
+    @np.errstate(all="ignore")
+    def polished(self, start: Array) -> Array:
+        """For an exact search. If the points miss next to nothing, their peak is the exact one at
+        a small part of the cost, and their residuals show any weak effect."""
+        rows, frozen = self._affordable(start)
+        noise = rows.noise(self._structure.noise.at(start, rows.X))
+        with suppress(NumericalError):
+            if frozen.trial(self._structure.kernel_at(start), noise).penalty < _NEGLIGIBLE:
+                for best in _followed(self._energy(rows, frozen), start, _CLOSELY, np.inf):
+                    return self._judged(best, list(self._weak(best)))
+        return start
+
+    def _judged(self, best: Array, ends: list[Array]) -> Array:
         if not ends:
             return best
         return min([best, *ends], key=partial(_at, self._energy(self._rows, self._prepared)))

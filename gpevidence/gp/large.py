@@ -1,22 +1,19 @@
 """The last rungs of a search that ends on an approximation, which each rung lays out afresh."""
 
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpevidence.checks import Array, NumericalError
+from gpevidence.checks import Array
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.gp.subsamples import GROWTH
-from gpevidence.inference.descent import Descent
 from gpevidence.model import Energy, LogLikelihood, Mode, Plan, Rung
 from gpevidence.model.energy import Likelihood
 from gpevidence.parameters import Layout
 from gpevidence.solvers.approximate import Frozen
 from gpevidence.solvers.dense import Dense
-from gpevidence.solvers.inducing import Inducing
 
 if TYPE_CHECKING:
     from gpevidence.gp.fit import GPFit
@@ -26,29 +23,11 @@ _FEWEST_ROWS, _FEWEST_ANCHORED = 4000, 100_000
 _STALE, _OUTGROWN = 1.5, 1.2
 # In the search's coordinates: how far from its anchor a sample is trusted.
 _REACH = 0.5
-# An exact search begins on so many points, if their penalty is below so many nats.
-_ROWS_A_POINT, _MOST_POINTS, _NEGLIGIBLE = 10, 600, 2.0
 
 
 def rows_learnt_on(structure: Structure, frozen: Any, rows: int) -> int:
     """The default spends no more on a step than it can afford."""
     return int(min(rows, frozen.affordable)) if structure.solver.name == "auto" else rows
-
-
-def polished(structure: Structure, rows: Rows, values: Array) -> Array:
-    """A start for an exact search. If a few inducing points miss next to nothing, it is their peak,
-    which is the exact one at a small part of the cost."""
-    kernel, count = structure.kernel_at(values), min(len(rows.y) // _ROWS_A_POINT, _MOST_POINTS)
-    noise = rows.noise(structure.noise.at(values, rows.X))
-    points = Inducing(count).prepare(rows.X, kernel).near(kernel, noise)
-    with suppress(NumericalError), np.errstate(all="ignore"):
-        if points.trial(kernel, noise).penalty < _NEGLIGIBLE:
-            own = MarginalLikelihood(
-                structure, rows, points.trial, solve_mean=True, solve_scale=True
-            )
-            energy = Energy(own, structure.layout, values)
-            return energy.values(Descent(energy.point(values)).run(energy, 0.003).point)
-    return values
 
 
 def vecchias_loss(fit: "GPFit") -> float:

@@ -15,7 +15,7 @@ from gpevidence.checks import Array
 from gpevidence.gp import rivals
 from gpevidence.gp.challengers import Challengers
 from gpevidence.gp.functions import Function
-from gpevidence.gp.large import approximate_plan, polished
+from gpevidence.gp.large import approximate_plan
 from gpevidence.gp.likelihood import MarginalLikelihood, Structure
 from gpevidence.gp.observations import Rows
 from gpevidence.gp.scan import is_wide
@@ -27,12 +27,13 @@ from gpevidence.solvers import Linearisable, Prepared
 from gpevidence.solvers.approximate import Following
 from gpevidence.solvers.clusters import Clusters
 from gpevidence.solvers.dense import Dense
+from gpevidence.solvers.inducing import Inducing
 from gpevidence.solvers.vecchia import Neighbours
 
 _FEWEST_ROWS, _ROWS_PER_PARAMETER = 60, 6
 _CLUSTER_ROWS, _MOST_CLUSTERS, _FEWEST_ROWS_CLUSTERED = 200, 8, 450
 _MOST_ROWS_RETRIED = _MOST_ROWS_PILOTED = 1000
-_FEWEST_ROWS_POLISHED = 4000
+_FEWEST_ROWS_POLISHED, _ROWS_A_POINT, _FEWEST_POINTS, _MOST_POINTS = 450, 10, 80, 600
 # For a solver of linear cost.
 _FEWEST_IN_SERIES, _MOST_RETRIED_IN_SERIES, _FEW_STATES = 250, 30_000, 8
 
@@ -201,5 +202,8 @@ def _plan(
     repair = partial(rivals.revived, structure, binding, longest=np.inf)
     rungs[1:] = [rung._replace(repair=repair) for rung in rungs[1:]]
     if n >= _FEWEST_ROWS_POLISHED and not (linear or wide):
-        rungs[-1] = rungs[-1]._replace(repair=lambda v: polished(structure, rows, repair(v)))
+        count = min(max(n // _ROWS_A_POINT, _FEWEST_POINTS), _MOST_POINTS)
+        points = Inducing(count).prepare(rows.X, binding.kernel)
+        polished = Challengers(structure, binding, rows, points).polished
+        rungs[-1] = rungs[-1]._replace(repair=lambda values: polished(repair(values)))
     return Plan(rungs, tolerance)

@@ -167,11 +167,19 @@ def test_an_effect_too_weak_for_a_sample_to_show_is_found(solver, weak):
     assert rms(errors) < 0.6 * rms(weak(*new.T)) and np.mean(abs(errors) < 2 * p.latent_std) > 0.85
 
 
+def test_an_exact_search_finds_a_weak_effect_too():
+    rng = np.random.default_rng(0)
+    X = rng.random((1500, 3))
+    y = np.sin(4 * X[:, 0]) + 0.15 * np.sin(25 * X[:, 1]) + 0.3 * rng.normal(size=1500)
+    told = GP(X, y, k.Matern52([1.0, 0.2, 100.0], 1.0), noise=0.09).fit(starts=1)
+    assert GP(X, y).fit().log_likelihood > told.log_likelihood - 0.5
+
+
 def test_an_exact_search_of_a_smooth_function_starts_at_its_peak(monkeypatch):
     X, y = noisy_surface(rows=900, noise=0.5)
-    usual = GP(X, y).fit()
-    monkeypatch.setattr("gpevidence.gp.plan._FEWEST_ROWS_POLISHED", 900)
     fit = GP(X, y).fit()
+    monkeypatch.setattr("gpevidence.gp.plan._FEWEST_ROWS_POLISHED", 1000)
+    usual = GP(X, y).fit()
     first, _ = fit._search.paths[-1][0][0]
     assert fit.kind == "exact" and first == pytest.approx(usual.energy, abs=0.1)
     assert fit.energy == pytest.approx(usual.energy, abs=0.03)
