@@ -191,6 +191,17 @@ def test_many_rows_go_by_way_of_a_subsample():
     )
 
 
+def test_many_experts_share_few_of_many_rows():
+    X = np.random.default_rng(0).random((1200, 2))
+    y = np.sin(9 * X[:, 0] * X[:, 1]) + np.resize(errors, 1200)
+    fit = Experts(X, y, 8).fit(starts=1)
+    assert sum(len(expert.model.y) for expert in fit.experts) < 1.5 * 1200
+
+
+def test_one_row_keeps_one_expert():
+    assert len(Experts([1.0], [2.0], kernel=["linear", None]).fit().experts) == 1
+
+
 def test_workers_frames_and_pickles_change_nothing():
     frame = pd.DataFrame({"t": x, "other": x[::-1]})
     model = Experts(frame, STEP, 2, RBF(columns="t"))

@@ -129,4 +129,5 @@ class Race:
             piece = clusters(standardised(numbers[rows])[0], pieces[k], self._rng)
             labels[rows] = np.where(piece, len(recipes) - 1 + piece, k)
             recipes += [recipes[k]] * (pieces[k] - 1)
-        return whole.started(recipes, as_shares(labels, len(recipes)))
+        shares = as_shares(labels, len(recipes))
+        return whole.started(recipes, shares, whole.sharp_gate(shares))

@@ -31,7 +31,7 @@ def divisions(X: Array, y: Array, count: int, rng: np.random.Generator) -> Itera
     scaled = Z / np.sqrt(Z.shape[1])
     yield Division(clusters(Z, count, rng))
     yield Division(clusters(np.column_stack([scaled, 1.5 * z]), count, rng))
-    if len(y) <= _MOST_ROWS_JOINED:
+    if _MOST_STRAYS < len(y) <= _MOST_ROWS_JOINED:
         yield Division(_between_jumps(Z, y, count), sharp=True)
     near = KDTree(Z).query(Z, list(range(1, min(len(y), _NEIGHBOURS * count) + 1)))[1]
     yield Division(np.mean(y[near] < y[:, None], axis=1) * count // 1)
