@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_info
 
 from gpevidence import GP, Experts, Inducing, Vecchia, compare
 from gpevidence.kernels import RBF, Matern12
+from gpevidence.models import Linear
 from gpevidence.numerics.cluster import Cluster
 from gpevidence.numerics.parallel import parallel_map
 from tests.support import noisy_surface
@@ -64,7 +65,7 @@ def test_starts_chains_rivals_and_experts(client):
     X, y = noisy_surface(rows=40)
 
     def job():
-        ladders = GP(X, y).evidence("stepping-stone", stones=4, length=100, chains=2)
+        ladders = Linear(X, y).evidence("stepping-stone", stones=4, length=100, chains=2)
         rivals = compare({"smooth": GP(X, y, RBF()), "rough": GP(X, y, Matern12())})
         experts = Experts(*noisy_surface(rows=120), 2).fit(starts=1)
         found = [GP(X, y).fit(starts=4).energy, ladders.log_evidence, rivals["rough"].log_evidence]
