@@ -12,7 +12,7 @@ from gpevidence.kernels.block import Block, Pairs, Partial, each_column, on_colu
 from gpevidence.kernels.distance import Products
 from gpevidence.kernels.markov import STILL, Steps, Term
 from gpevidence.kernels.survey import Survey
-from gpevidence.parameters import Guide, Parameter, Value, checked_value
+from gpevidence.parameters import Guide, Parameter, Value, checked_value, given_value
 
 _HIGHEST_DEGREE = 100
 # A column that is this many times its own range from 0 counts from an epoch, as years do.
@@ -62,11 +62,11 @@ class _Anchored(Formula):
 
     def settled(self, X: Array, has_level: bool) -> Formula:
         """From a remote 0, every power of x looks like a constant. So such a column is measured
-        from beside its data, unless the user's values or mean say that 0 is meant."""
+        from beside its data, unless the mean needs that 0, or the kernel is a complete formula."""
         low, high = X.min(axis=0), X.max(axis=0)
         remote = (high > low) & (np.maximum(low, -high) > _REMOTE * (high - low))
-        stated = any(getattr(self, key) is not None for key in ("origin", *self.parameter_names))
-        if stated or not (has_level and self._may_move and remote.any()):
+        is_open = any(given_value(getattr(self, key)) is None for key in self.parameter_names)
+        if not (self.origin is None and is_open and has_level and self._may_move and remote.any()):
             return self
         gap = (high - low) / len(X)
         return self._replace(

@@ -129,7 +129,14 @@ def test_bad_kernels_are_refused(build, message):
 
 @pytest.mark.parametrize("first, extent", [(1990, 30), (1.7e9, 3e6), (-500, -20)])
 @pytest.mark.parametrize(
-    "kernel, degree", [(k.Linear(), 1), (k.Polynomial(2), 2), (k.Polynomial(3), 3)]
+    "kernel, degree",
+    [
+        (k.Linear(), 1),
+        (k.Linear(Parameter(bounds=(1e-20, 1e3))), 1),
+        (k.Polynomial(2), 2),
+        (2 * k.Polynomial(2), 2),
+        (k.Polynomial(3), 3),
+    ],
 )
 def test_polynomials_in_years_and_timestamps(kernel, degree, first, extent):
     rng = np.random.default_rng(0)
