@@ -287,7 +287,7 @@ class _DensePredictor(Predictor):
         return means, self._kernel.diagonal(X) - np.vecdot(white, white)
 
     def covariance(self, X: Array) -> Array:
-        require_memory(len(X), 4 + len(self._X) / len(X), "A full covariance")
+        require_memory(len(X), 4 + len(self._X) / max(len(X), 1), "A full covariance")
         white, covariance = self._whiten(self._cross(X)), np.empty((len(X), len(X)))
         for rows in slices(0, len(X), _TILE_ROWS):
             rest = slice(rows.start, None)

@@ -109,7 +109,10 @@ def test_far_queries_get_the_prior_or_an_error():
 
 
 def test_no_queries_give_empty_predictions():
-    assert FIT.predict(np.zeros((0, 2))).std.shape == (0,)
+    none = np.zeros((0, 2))
+    assert FIT.predict(none).std.shape == (0,)
+    assert FIT.predict(none, covariance=True).covariance.shape == (0, 0)
+    assert FIT.sample(none, 3).shape == (3, 0)
 
 
 def test_a_pickled_fit_predicts_and_prints_the_same():
