@@ -258,6 +258,16 @@ def test_only_a_spreadsheets_serial_numbers_are_taken_for_its_dates(name, cells,
     assert decoded(saved(lines(f"{name};crop", *(f"{cell};1" for cell in cells))), 0) == values
 
 
+def test_serial_dates_that_look_like_dates_without_their_first_zero(refused):
+    days = [datetime(2012, 1, 2) + timedelta(weeks=week) for week in range(30)]
+    cells = [f"{(day - datetime(1899, 12, 30)).days},1" for day in days]
+    assert decoded(saved(lines("date,crop", *cells)), 0) == days
+    springs = saved(lines("date,crop", "41598,1", "42003,2", "50224,4"))
+    asked = "fit", springs, "--target", "crop"
+    assert "could be a date or a number" in refused(*asked)
+    assert "does not show which date it is" in refused(*asked, "--dates", "date")
+
+
 def test_options_and_other_columns_settle_what_is_ambiguous():
     assert column_of(["1,234", "5"], decimal="comma") == [1.234, 5]
     assert column_of(["1,234", "5"], decimal="point") == [1234, 5]

@@ -73,6 +73,8 @@ _SERIAL = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
 _SERIAL_ORIGIN = np.datetime64("1899-12-30", "us")
 # That is 1982. SAS, Stata and Unix count from later origins, and have not yet come so far.
 _LEAST_LAST_SERIAL = "30000"
+# Years of two digits that lie further apart may be on the wrong sides of a century's turn.
+LONGEST_SPAN_OF_SHORT_YEARS = 50
 
 
 class Date(NamedTuple):
@@ -90,8 +92,19 @@ def are_serials(texts: Collection[str]) -> bool:
     return (
         all(map(_SERIAL.fullmatch, texts))
         and max(texts, default="") >= _LEAST_LAST_SERIAL
-        and not all(map(IN_SIX_DIGITS.fullmatch, texts))
+        and not _may_have_lost_a_zero(texts)
     )
+
+
+def _may_have_lost_a_zero(texts: Collection[str]) -> bool:
+    """41219 may be 04/12/19, and so it is with every serial number from late 2009 to early 2018.
+
+    Years would keep within half a century, and the last digits of a count of days do not.
+    """
+    if not all(map(IN_SIX_DIGITS.fullmatch, texts)):
+        return False
+    years = sorted({int(text[-2:]) for text in texts})
+    return np.diff(years, append=years[0] + 100).max() >= 100 - LONGEST_SPAN_OF_SHORT_YEARS
 
 
 def from_serials(texts: Collection[str]) -> Array:

@@ -11,12 +11,18 @@ from gpevidence.checks import Array
 from gpevidence.checks.arrays import LARGEST
 from gpevidence.checks.columns import FEWEST_ROWS_OF_IDENTIFIER, IDENTIFYING_SHARE
 from gpevidence.io.tables.cells import Cells
-from gpevidence.io.tables.dates import ISO, ORDERS, are_serials, as_date, from_serials
+from gpevidence.io.tables.dates import (
+    IN_SIX_DIGITS,
+    ISO,
+    LONGEST_SPAN_OF_SHORT_YEARS,
+    ORDERS,
+    are_serials,
+    as_date,
+    from_serials,
+)
 from gpevidence.io.tables.numbers import MARKS, Number, as_number, as_plain_numbers
 from gpevidence.io.tables.text import MISSING_ANYWHERE, listed, quoted, tidy
 
-# Years of two digits that lie further apart may be on the wrong sides of a century's turn.
-_LONGEST_SPAN_OF_SHORT_YEARS = 50
 # 5% and 0.05 are one quantity, so a bare number cannot be taken to be in these.
 _FRACTIONS = ("%", "‰")
 
@@ -84,7 +90,10 @@ def read_dates(cells: Cells, otherwise: str = "") -> tuple[Array, bool]:
         example = f"{quoted(cells.present[0])} is read as {dates[0].astype('datetime64[D]')}"
         cells.note(f"the dates are a spreadsheet's serial numbers: {example}.")
         return cells.with_gaps(dates, "NaT"), False
-    parsed = cells.parsed(as_date, f"which is not a date. Write it like 2024-01-31{otherwise}.")
+    doubt = "is not a date"
+    if all(map(IN_SIX_DIGITS.fullmatch, cells.present)):
+        doubt = "does not show which date it is"
+    parsed = cells.parsed(as_date, f"which {doubt}. Write it like 2024-01-31{otherwise}.")
     zones = {cell: date.aware for cell, date in parsed.items()}
     cells.require_alike(zones, "in having a time zone or not. Write them all alike.")
     given = cells.sheet.style.date_order
@@ -96,7 +105,7 @@ def read_dates(cells: Cells, otherwise: str = "") -> tuple[Array, bool]:
     known = {cell: date.readings[orders[0]] for cell, date in parsed.items()}
     if short := sorted((known[cell].year, cell) for cell in known if parsed[cell].short_year):
         (first, _), (last, cell) = short[0], short[-1]
-        if last - first > _LONGEST_SPAN_OF_SHORT_YEARS:
+        if last - first > LONGEST_SPAN_OF_SHORT_YEARS:
             raise cells.refusal(cell, "whose century is unclear. Write the years in full.")
         cells.note(f"the years have two digits, and are read as {first} to {last}.")
     aware = any(date.aware for date in parsed.values())
