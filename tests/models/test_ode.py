@@ -285,6 +285,32 @@ def test_pulses_are_found_without_breaks(rhs, lag):
     assert model.condition({"lag": 3.0}).trajectory(t)["x"] == pytest.approx(exact, rel=2e-5)
 
 
+def dosed_when_low(t, y, rate):
+    if y[0] < 5 and t % 10 < 0.25:
+        return [-rate * y[0], 4.0]
+    return [-rate * y[0], 0.0]
+
+
+@pytest.mark.parametrize("rhs", [dosed_when_low, partial(dosed_when_low)], ids=["numba", "python"])
+@pytest.mark.parametrize("count", [5, 1000])
+def test_pulses_behind_a_test_of_the_state_are_found(rhs, count):
+    t, initial = np.linspace(1, 99, count), {"x": fixed(10.0), "given": fixed(1.0)}
+    exact = 1 + (4 * (t[:, None] - np.arange(20, 100, 10))).clip(0, 1).sum(axis=1)
+    model = ODE(t, {"given": exact}, rhs, {"rate": 0.05}, initial, t0=0)
+    assert model.condition().trajectory()["given"] == pytest.approx(exact, rel=1e-4)
+
+
+def test_only_a_mention_of_the_time_costs_the_search_for_pulses():
+    def nested_use(t, y, rate):
+        return [-rate * y[0] if y[0] > 1 else (lambda: t)()]
+
+    def timed(rhs):
+        return decay_model(rhs)._exact.solver._timed
+
+    assert not any(map(timed, [decay, Decay(), Decay().__call__, partial(decay)]))
+    assert all(map(timed, [nested_use, lambda t, y, rate: eval("t * y")]))
+
+
 def test_a_smooth_pulse_is_found():
     model = decay_model(lambda t, y, rate: [np.exp(-(((t - 4.2) / 1e-3) ** 2)) * 1e3])
     assert model.condition().trajectory([6])["x"] == pytest.approx(3 + np.pi**0.5, rel=1e-5)

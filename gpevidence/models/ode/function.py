@@ -1,5 +1,6 @@
 """The user's right-hand side: frozen as it was when the model was built, and checked."""
 
+import dis
 import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -75,6 +76,19 @@ def _settings(module: ModuleType, names: Sequence[str]) -> ModuleType:
     return twin
 
 
+def _mentions_first_argument(function: Any) -> bool:
+    """True also if there is no code to tell from."""
+    name = next(iter(signature(function).parameters))
+    while isinstance(function, partial):
+        function = function.func
+    code = getattr(function, "__code__", None) or getattr(function.__call__, "__code__", None)
+    if code is None or name not in code.co_varnames[: code.co_argcount]:
+        return True
+    uses = (each for each in dis.get_instructions(code) if each.opcode in dis.haslocal)
+    # From Python 3.13 one instruction may name two variables.
+    return name in code.co_cellvars or any(name in np.ravel(each.argval) for each in uses)
+
+
 class RightHandSide:
     """Numba reads a function's globals once, and Python at every call. Both get the same copy."""
 
@@ -120,9 +134,11 @@ class RightHandSide:
         return lambda t, y: self._checked(derivatives(t, y), t)
 
     def reads_time(self, values: Array, y: Array) -> bool:
-        """It does not if it can do without a number for it."""
+        """Whether it may. One call cannot tell, as a branch on the states may hide the use."""
+        if _mentions_first_argument(self.function):
+            return True
         try:
-            self.bound(values)(cast(float, object()), y)
+            self.bound(values)(cast(float, object()), y)  # `eval` reads it without a mention
         except Exception:
             return True
         return False

@@ -115,15 +115,23 @@ class Solver:
         return find
 
     def _sweep(self, values: Array, times: Array) -> Array:
+        """A dose may be given only while a state is low, or only while it is high."""
+        for factor in (1, 1e-3, 1e3):
+            out = self._sweep_at(values, times, factor * self._typical)
+            if (out[1:] > out[:-1]).any():
+                break
+        return out
+
+    def _sweep_at(self, values: Array, times: Array, y: Array) -> Array:
         if self.compiled[0] is not None:
             from gpevidence.models.ode.stepper import sweep
 
-            return sweep(self.compiled[0].address, values.copy(), times, self._typical)
+            return sweep(self.compiled[0].address, values.copy(), times, y)
         function, out = self.rhs.bound(values), np.zeros((len(times), len(self._initial)))
         with np.errstate(all="ignore"):
             for row, t in enumerate(times):
                 with suppress(Exception):  # it may refuse a state that no solution reaches
-                    out[row] = function(t, self._typical)
+                    out[row] = function(t, y)
         return out
 
     def __call__(self, values: Array, times: Array, tolerances: Array) -> Solutions:
