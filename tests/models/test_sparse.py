@@ -90,6 +90,17 @@ def test_intervals_allow_for_the_choice_of_weights(rows, columns, useful, draws)
     assert 0.9 < np.mean(covered) < 0.99
 
 
+@pytest.mark.parametrize(("rows", "columns", "draws"), [(10, 1, 20), (40, 3, 6)])
+def test_intervals_allow_for_the_choice_of_relevance_vectors(rows, columns, draws):
+    covered = []
+    for rng in map(np.random.default_rng, range(draws)):
+        X = rng.uniform(-3, 3, (rows + 200, columns))
+        y = np.sinc(X).sum(axis=1) + 0.1 * rng.normal(size=len(X))
+        low, high = SparseBayes(X[:rows], y[:rows], k.RBF()).fit().predict(X[rows:]).interval(0.95)
+        covered.append((low < y[rows:]) & (y[rows:] < high))
+    assert 0.9 < np.mean(covered) < 0.99
+
+
 @pytest.mark.parametrize("rows", [1, 2, 3, 20])
 def test_the_mean_alone_and_no_queries(rows):
     X, y, _ = problem(rows)

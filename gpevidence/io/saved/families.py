@@ -93,6 +93,7 @@ def _describe_sparse(fit: SparseBayesFit) -> Record:
     found = {
         "history": fit.history if model.y.ndim == 2 else [fit.history],
         "pruned_at": [output.ceiling for output in model._outputs],
+        "added_variance": fit._doubt,
     }
     return {
         "model": arguments | model._stated,
@@ -113,7 +114,9 @@ def _sparse_fit(model: SparseBayes, values: Array, state: Record) -> SparseBayes
         output.ceiling = shaped(ceiling, "pruned_at", *np.shape(output.ceiling))[()]
         histories.append(shaped(history, "history", len(history)))
     fit = conditioned(model, values, state)
-    return fit._replace(history=fit._each(histories))
+    added = state.get("added_variance", np.zeros(len(histories)))  # version 1 has none
+    added = shaped(added, "added_variance", len(histories)).clip(min=0)
+    return fit._replace(history=fit._each(histories), _doubt=added)
 
 
 def _describe_state_space(fit: Any) -> Record:

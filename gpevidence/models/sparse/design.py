@@ -66,7 +66,10 @@ class Design:
         return columns[:, which]
 
     def remoteness(self, X: Array) -> Array:
-        """The mean square of the standardised functions, which averages 1 on the data."""
+        """The mean square of the standardised functions, which averages 1 on the data. A kernel's
+        functions fade away from the data, where doubt must not, so for those it is always 1."""
+        if isinstance(self.basis, Kernel):
+            return np.ones(len(X))
         varied = np.flatnonzero(self.squares)
         centred, weights = self.at(X, varied) - self.centres[varied], 1 / self.squares[varied]
         return np.einsum("ij,ij,j->i", centred, centred, weights * self.rows) / max(len(varied), 1)

@@ -45,8 +45,9 @@ from gpevidence.parameters import (
 from gpevidence.parameters.defaults import noise_prior, variance_prior
 
 _FEW_FUNCTIONS, _MOST_INTEGRATED, _SHAKES = 50, 60, 6
-# With so many rows for each function, choosing among them hardly flatters a fit.
-_AMPLE_ROWS, _FEWEST_FOLDS = 10, 5
+# With so many rows for each function, or for each that a kernel basis keeps, choosing among them
+# hardly flatters a fit.
+_AMPLE_ROWS, _AMPLE_KERNEL_ROWS, _FEWEST_FOLDS = 10, 30, 5
 
 
 class SparseBayes(Model[SparseBayesFit]):
@@ -93,7 +94,7 @@ class SparseBayes(Model[SparseBayesFit]):
             if isinstance(basis, Kernel):
                 basis = basis_kernel(basis, self.X, columns[:, 0], self._names, bool(intercept))
         self.basis, self._design = basis, Design(self.X, basis, bool(intercept))
-        design = self._design
+        design, self._by_kernel = self._design, isinstance(basis, Kernel)
         self._crowded = crowded = design.count > design.rows / 2
         as_choice(method, "method", ("auto", "mackay", "sequential"))
         if shared and method == "sequential":
@@ -102,11 +103,10 @@ class SparseBayes(Model[SparseBayesFit]):
             method if method != "auto" else "mackay" if shared or not crowded else "sequential"
         )
         precision = checked_value(precision, "precision")
-        free = not (shared or isinstance(precision, Parameter))
-        self._prunes = prunes = free and not isinstance(basis, Kernel)
+        self._prunes = free = not (shared or isinstance(precision, Parameter))
         if isinstance(penalty, str) or not isinstance(penalty, Real):
             as_choice(penalty, "penalty", ("auto",))
-            penalty = 0.5 * math.log(design.count) * (crowded and prunes)
+            penalty = 0.5 * math.log(design.count) * (crowded and free and not self._by_kernel)
         if penalty and not free:
             raise ValueError("penalty needs a free precision for each weight. Leave it out.")
         if not 0 <= penalty < np.inf:
@@ -195,19 +195,24 @@ class SparseBayes(Model[SparseBayesFit]):
         end = Descent(energy.point(values.clip(layout.low, layout.high))).run(energy, 1e-8)
         return self._objective.posteriors(energy.inside(end.point))
 
-    def _held_out_variance(self) -> Array | float:
+    def _held_out_variance(self, kept: int) -> Array | float:
         """Of each output's errors when the choice of weights is made again without some rows, or 0
         if that would tell nothing new. Dividing by n − 2 allows for its own uncertainty."""
         design, rows = self._design, self._design.rows
-        if not (self._prunes and 1 < rows < _AMPLE_ROWS * design.count):
+        ample = _AMPLE_KERNEL_ROWS * kept if self._by_kernel else _AMPLE_ROWS * design.count
+        if not (self._prunes and 1 < rows < ample):
             return 0.0
-        columns, total = design.at(self.X), 0.0
         options: dict[str, Any] = {"intercept": design.intercept, "penalty": self.penalty}
+        options |= {"noise": self._stated["noise"]} if self._by_kernel else self._stated
         folds = min(max(_FEWEST_FOLDS, 200 // rows), rows)  # of very few rows, each is missed
+        columns, total = design.functions.T, 0.0
         for out in np.array_split(np.random.default_rng(0).permutation(rows), folds):
-            X, y = np.delete(columns, out, axis=0), np.delete(self.y, out, axis=0)
-            fit = SparseBayes(X, y, **options, **self._stated).fit(starts=1, progress=False)
-            total += np.sum((fit.predict_mean(columns[out]) - self.y[out]) ** 2, axis=0)
+            rest = np.delete(np.arange(rows), out)
+            # A row that is held out takes with it the function that is centred on it.
+            used = rest if self._by_kernel else np.arange(design.count)
+            model = SparseBayes(columns[np.ix_(rest, used)], self.y[rest], **options)
+            mean = model.fit(starts=1, progress=False).predict_mean(columns[np.ix_(out, used)])
+            total += np.sum((mean - self.y[out]) ** 2, axis=0)
         return total / max(rows - 2, 1)
 
     def _likelihood(self, given: Array) -> SparseLikelihood:
