@@ -4,6 +4,7 @@ With P = K⁻¹, less what estimating the mean takes from it, the rows g that ar
 residuals P_gg⁻¹ (K⁻¹r)_g and the covariance P_gg⁻¹.
 """
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 def leave_out(fit: "GPFit", groups: Any) -> Distribution:
     solution, data = fit._solution, fit.model._data
-    codes = None if groups is None else _group_codes(groups, data)
+    labels, codes = (None, None) if groups is None else _group_codes(groups, data)
     with np.errstate(all="ignore"):
         if codes is None:
             own = solution.factor.rows_left_out(fit._targets)
@@ -37,28 +38,48 @@ def leave_out(fit: "GPFit", groups: Any) -> Distribution:
     noise, y = solution.noise, fit._rows.y + (solution.warped.shift if solution.warped else 0)
     columns = (y - residual, total - noise, noise)
     mean, variance, noise = (np.where(data.incomplete, np.nan, c[data.place]) for c in columns)
-    if (dropped := (data.place < 0) & ~data.incomplete).any():
+    for dropped, rest in _rows_of_no_weight(fit, labels, codes):
         inputs: Any = data.table.with_values(data.given.X[dropped])
-        others = fit.predict(inputs, y_error=data.given.y_error[dropped])
+        others = rest.predict(inputs, y_error=data.given.y_error[dropped])
         others = others if fit._transform is None else others.warped
         mean[dropped], variance[dropped] = others.mean, others.latent_std**2
         noise[dropped] = others.std**2 - variance[dropped]
     return fit._in_units_of_y(Prediction(mean, variance, noise))
 
 
-def _group_codes(groups: Any, data: Observations) -> Array:
-    """For the rows that count, from a column of X or a label for each given row."""
+def _group_codes(groups: Any, data: Observations) -> tuple[Array, Array]:
+    """For the given rows and for those that count, from a column of X or a label for each row."""
     if isinstance(groups, str | int | np.integer):
         column = data.table.position(groups if isinstance(groups, str) else int(groups), "groups")
-        return np.unique(data.rows.X[:, column], return_inverse=True)[1]
-    labels = np.asarray(groups)
-    if labels.shape != data.place.shape:
+        given = np.unique(data.given.X[:, column], return_inverse=True)[1]
+    elif (labels := np.asarray(groups)).shape == data.place.shape:
+        known: dict[Any, int] = {}
+        given = np.array([known.setdefault(str(label), len(known)) for label in labels.tolist()])
+    else:
         raise ValueError(f"groups has shape {labels.shape}. Name a column, or label each row.")
-    known: dict[Any, int] = {}
-    given = np.array([known.setdefault(str(label), len(known)) for label in labels.tolist()])
     codes, used = np.empty(len(data.rows.y), int), data.place >= 0
     codes[data.place[used]] = given[used]
-    return codes
+    return given, codes
+
+
+def _rows_of_no_weight(
+    fit: "GPFit", labels: Array | None, codes: Array | None
+) -> Iterator[tuple[Array, "GPFit"]]:
+    """Masks of the given rows that K does not hold, each with a fit that lacks their group."""
+    data = fit.model._data
+    dropped = (data.place < 0) & ~data.incomplete
+    if labels is not None and codes is not None:
+        for group in np.intersect1d(labels[dropped], codes):
+            if (codes == group).all():
+                raise ValueError("All the rows with a weight are in one group. Give two or more.")
+            model = fit.model._on(data.only(codes != group))
+            yield (
+                dropped & (labels == group),
+                type(fit)(model, model._at_best_mean, fit._values, None),
+            )
+            dropped = dropped & (labels != group)
+    if dropped.any():
+        yield dropped, fit
 
 
 def _with_the_mean_again(

@@ -1,5 +1,6 @@
 """A Gaussian process's data: checked, and reduced to the rows that count."""
 
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -113,6 +114,15 @@ class Observations:
         self.noise_floor = 0.0
         if copies == "auto" and not rows.y_error.any():
             self.noise_floor = repeats.noise_floor * float(rows.weights.min())
+
+    def only(self, kept: Array) -> "Observations":
+        """With a mask of the rows that count, and all else as it was decided."""
+        some, places = copy(self), np.where(kept, np.cumsum(kept) - 1, -1)
+        some.rows, some.place = (
+            self.rows.take(np.flatnonzero(kept)),
+            np.append(places, -1)[self.place],
+        )
+        return some
 
     def joined(
         self, X: Any, y: ArrayLike, y_error: Any, weights: Any

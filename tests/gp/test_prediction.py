@@ -122,6 +122,21 @@ def test_a_pickled_fit_predicts_and_prints_the_same():
     assert str(copy) == str(fit)
 
 
+@pytest.mark.parametrize("solver", ["dense", "statespace", "vecchia"])
+def test_a_row_of_no_weight_is_left_out_with_its_group(solver):
+    t, groups, weights = np.linspace(0, 6, 24), np.arange(24) // 6, np.ones(24)
+    weights[[3, 8, 9, *range(18, 24)]] = 0
+    kernel, options = k.Matern32(1.0, 1.0), {"noise": 0.01, "mean": "linear"}
+    left_out = (
+        GP(t, np.sin(t), kernel, weights=weights, solver=solver, **options).condition().loo(groups)
+    )
+    for group in range(4):
+        own = groups == group
+        rest = GP(t, np.sin(t), kernel, weights=weights * ~own, **options).condition()
+        expected = rest.predict(t[own])
+        assert_allclose([left_out.mean[own], left_out.std[own]], [expected.mean, expected.std])
+
+
 def test_groups_are_left_out_of_noise_free_data():
     t, groups = np.linspace(0, 6, 60), np.arange(60) // 6
     kernel, options = k.RBF(1.0, 1.0), {"noise": 0, "y_error": 1e-6, "mean": "zero"}
