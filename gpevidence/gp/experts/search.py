@@ -57,7 +57,7 @@ class Race:
 
     def _best_of(self, problem: Problem, count: int) -> Mixture:
         self._bar.describe(f"starts for {count}")
-        heats, recipes, tried = [], self._recipes(count), set()
+        heats, ends, recipes, tried = [], [], self._recipes(count), set()
         each = divisions(problem.numbers, problem.y, count, self._rng)
         for labels, sharp in islice(each, self._starts if count > 1 else 1):
             _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
@@ -66,13 +66,16 @@ class Race:
             tried.add(division)
             for turn in range(self._kinds):  # unlike experts must each be tried on each part
                 shares = as_shares((labels + turn) % count, count)
-                start = problem.started(
-                    recipes, shares, problem.sharp_gate(shares) if sharp else None
-                )
-                heats.append(problem.improved(start, self._first_steps, self._bar, bold=True))
+                if sharp:  # it leads early even where it is wrong, so it stays out of the heats
+                    gate = problem.sharp_gate(shares)
+                    end = self._run(problem, problem.started(recipes, shares, gate))
+                    ends += [end] * (len(end.experts) > 1)  # or else there was no jump
+                else:
+                    start = problem.started(recipes, shares)
+                    heats.append(problem.improved(start, self._first_steps, self._bar, bold=True))
         heats.sort(key=lambda heat: -heat.state.objective)
-        leaders = heats[: math.ceil(len(heats) / 3)]
-        ends = (run.state if run.converged else self._run(problem, run.state) for run in leaders)
+        for heat in heats[: math.ceil(len(heats) / 3)]:
+            ends.append(heat.state if heat.converged else self._run(problem, heat.state))
         best = max(ends, key=lambda end: end.objective)
         # An expert can cling to a few stray rows by bending. Following the gate frees them.
         for _ in range(_TIDYINGS):
