@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.linalg import qr, svdvals
 
 from gpevidence.checks import Array
 from gpevidence.gp.observations import Observations
@@ -17,6 +18,9 @@ from gpevidence.solvers.base import rows_of_groups
 
 if TYPE_CHECKING:
     from gpevidence.gp.fit import GPFit
+
+# A leverage that is 1 but for rounding.
+_WHOLE = 1 - 1e-12
 
 
 def leave_out(fit: "GPFit", groups: Any) -> Distribution:
@@ -30,7 +34,7 @@ def leave_out(fit: "GPFit", groups: Any) -> Distribution:
         else:
             own = solution.factor.groups_left_out(fit._targets, codes)
             residual, total = _with_the_mean_again(fit, *own, codes)
-    if np.any(alone := total == np.inf):
+    if np.any(alone := (total == np.inf) | _needed_by_the_mean(fit, codes)):
         row = f"row {np.flatnonzero(data.place == np.argmax(alone))[0]}" + "'s group" * (
             codes is not None
         )
@@ -80,6 +84,18 @@ def _rows_of_no_weight(
             dropped = dropped & (labels != group)
     if dropped.any():
         yield dropped, fit
+
+
+def _needed_by_the_mean(fit: "GPFit", codes: Array | None) -> Array:
+    """The rows whose group alone sees some function of the mean's basis.
+
+    That is read from the basis, since an approximation's error would hide it in P.
+    """
+    Q = qr(fit._trend.H, mode="economic")[0]
+    codes = np.arange(len(Q)) if codes is None else codes
+    suspects = np.flatnonzero(np.bincount(codes, np.vecdot(Q, Q)) > 0.5)
+    needed = [group for group in suspects if svdvals(Q[codes == group])[0] ** 2 > _WHOLE]
+    return np.isin(codes, needed) & fit.model._structure.mean_is_plain
 
 
 def _with_the_mean_again(
