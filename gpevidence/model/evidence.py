@@ -150,6 +150,10 @@ class Evidence(Sectioned):
             f"Log evidence: {with_error(self.log_evidence, self.error)} ({self.method}{effort})",
             f"{'Reliable' if self.reliable else 'Not reliable'}: {self.reason}.",
         ]
+        if self.kind == "approximate":
+            lines.append("The likelihood is approximate, and its error is not in the error bar.")
+        elif self.kind == "bound":
+            lines.append("The likelihood is a lower bound, and so this is one too.")
         if "bounds" in self.details:
             lines.append("Discretisation bounds: {:.3f} to {:.3f}.".format(*self.details["bounds"]))
         if self.failures:

@@ -197,6 +197,7 @@ def test_the_default_evidence_has_the_exact_height_at_vecchias_peak(small_machin
     peak = models[1].fit()
     loss = peak.energy - models[2].energy(peak.parameters)
     assert ours.kind == "approximate" and loss > 5
+    assert "is approximate" in str(ours) and "approximate" not in str(exact)
     assert ours.log_evidence == pytest.approx(plain.log_evidence + loss, abs=1e-4)
     assert ours.log_evidence == pytest.approx(exact.log_evidence, abs=0.1 * loss)
 
@@ -212,7 +213,7 @@ def test_rivals_share_one_approximation_and_never_a_bound(small_machine, monkeyp
     assert exact.kind == "exact" and "approximate likelihood" in str(result)
     assert result["markov"].log_evidence == pytest.approx(exact.log_evidence, abs=1.0)
     bounds = compare({"a": GP(X, y, solver=Inducing(25)), "b": result["smooth"]})
-    assert "No Bayes factors" in str(bounds)
+    assert "No Bayes factors" in str(bounds) and "lower bound" in str(bounds["a"])
 
 
 def test_estimators_and_experts_take_a_solver():
@@ -268,6 +269,20 @@ def test_groups_left_out_in_heavy_noise_keep_their_latent_std(solver, groups):
     ratios = ours.latent_std / exact.latent_std
     assert ratios.min() > 0.95 and ratios.mean() < 1.5
     assert rms((ours.mean - exact.mean) / ours.latent_std) < 1
+
+
+@pytest.mark.parametrize("solver", ["dense", Vecchia(5), Inducing(30)], ids=repr)
+def test_rows_that_alone_determine_the_mean_cannot_be_left_out(solver):
+    X, y = noisy_surface(rows=150)
+    rows, kernel = np.arange(150), k.Matern52(0.5, 1.0, columns=[0, 1])
+    for row in range(0, 150, 15):
+        marked = np.column_stack([X, rows == row])
+        fit = GP(marked, y, kernel, noise=0.01, mean="linear", solver=solver).condition()
+        for groups in (None, rows % 5):
+            with pytest.raises(ValueError, match=f"Without row {row if groups is None else ''}"):
+                fit.loo(groups)
+    with pytest.raises(ValueError, match="undetermined"):
+        GP(X, y, solver=solver).condition().loo(np.zeros(150))
 
 
 @pytest.mark.parametrize("solver", [Vecchia(5), Inducing(30)], ids=repr)
