@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
 from gpevidence.gp.experts.em import Mixture, Problem, shares_from
 from gpevidence.gp.experts.expert import Recipe, cost_is_linear, parameter_count
-from gpevidence.gp.experts.starts import as_shares, clusters, divisions
+from gpevidence.gp.experts.starts import as_shares, divisions
+from gpevidence.gp.fit import GPFit
 from gpevidence.inference.progress import Progress
-from gpevidence.kernels.survey import standardised
+from gpevidence.solvers.clusters import cluster_rows
 
 # Starts, the bold steps from each, and those that the best third go on for. Lines cost little.
 _RACE, _RACE_OF_LINES, _SETTLING_STEPS = (5, 1, 6), (10, 3, 15), 40
@@ -128,9 +130,9 @@ class Race:
                 break
             pieces[each.argmax()] += 1
         for k in np.flatnonzero(pieces > 1):
-            rows = np.flatnonzero(labels == k)
-            piece = clusters(standardised(numbers[rows])[0], pieces[k], self._rng)
-            labels[rows] = np.where(piece, len(recipes) - 1 + piece, k)
-            recipes += [recipes[k]] * (pieces[k] - 1)
+            rows, expert = np.flatnonzero(labels == k), cast(GPFit, found.experts[k])
+            for piece in cluster_rows(whole.X[rows], expert.kernel, pieces[k])[1:]:
+                labels[rows[piece]] = len(recipes)
+                recipes.append(recipes[k])
         shares = as_shares(labels, len(recipes))
         return whole.started(recipes, shares, whole.sharp_gate(shares))
