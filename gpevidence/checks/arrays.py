@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gpevidence.checks.wording import counted
+
 Array = NDArray[Any]
 
 # Variances are squares of the data, and the search needs room on both sides of them.
@@ -120,8 +122,8 @@ def as_queries(X: Any, columns: int, names: tuple[str, ...] | None = None) -> Ar
         array = array.reshape((-1, 1) if columns == 1 else (1, -1))
     if array.shape[1:] != (columns,):
         raise ValueError(
-            f"X has shape {shape}, but the model was built on {columns} "
-            f"column{'s' * (columns > 1)}. Pass an array of shape (rows, {columns})."
+            f"X has shape {shape}, but the model was built on {counted(columns, 'column')}. "
+            f"Pass an array of shape (rows, {columns})."
         )
     _require_finite(array, "X")
     return array

@@ -1,4 +1,4 @@
-"""How messages name options and rows: as in Python, unless an interface has words of its own."""
+"""How messages count, and name options and rows: as in Python, or in an interface's own words."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,3 +37,11 @@ def rows_called(*rows: int) -> str:
     if max(rows) >= len(lines):
         return f"row{plural} {' and '.join(map(str, rows))}"
     return f"line{plural} {' and '.join(str(lines[row]) for row in rows)} of {source}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def describe_shape(rows: int, columns: int) -> str:
+    return f"{counted(rows, 'row')} and {counted(columns, 'column')}"

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.checks.table import Table
+from gpevidence.checks.wording import counted
 from gpevidence.cli import reading
 from gpevidence.cli.output import check_outputs, tell
 from gpevidence.io.atomic import replacing
@@ -21,7 +22,6 @@ from gpevidence.io.tables.kinds import read_column_as
 from gpevidence.io.tables.sheet import Sheet
 from gpevidence.io.tables.spreadsheet import as_csv
 from gpevidence.io.tables.text import listed, loosely
-from gpevidence.model.table import counted
 
 _ADDED = ("mean", "std", "lower", "upper")
 

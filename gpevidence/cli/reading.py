@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array
-from gpevidence.checks.wording import worded
+from gpevidence.checks.wording import counted, worded
 from gpevidence.cli.output import WORDING, tell
 from gpevidence.io.tables.dates import ORDERS
 from gpevidence.io.tables.numbers import MARKS
 from gpevidence.io.tables.sheet import Sheet, Style, read_sheet
 from gpevidence.io.tables.text import lines_called
-from gpevidence.model.table import counted
 
 NAMES: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "NAME"}
 

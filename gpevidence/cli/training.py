@@ -11,6 +11,7 @@ import numpy as np
 
 from gpevidence.checks import Array
 from gpevidence.checks.table import Table
+from gpevidence.checks.wording import counted
 from gpevidence.cli import reading
 from gpevidence.cli.reading import NAMES, number
 from gpevidence.io.tables.cells import Cells
@@ -20,7 +21,6 @@ from gpevidence.io.tables.text import lines_called, listed, quoted
 from gpevidence.io.tables.values import read_numbers, read_numbers_in
 from gpevidence.kernels import Kernel
 from gpevidence.kernels.text import KERNELS, parse_kernel
-from gpevidence.model.table import counted
 from gpevidence.solvers import SOLVERS
 from gpevidence.warps.chain import WARPS
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array
+from gpevidence.checks.wording import describe_shape
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.integrand import GPIntegrand
 from gpevidence.gp.large import vecchias_loss
@@ -20,7 +21,6 @@ from gpevidence.gp.specification import refuse_conflict, specify
 from gpevidence.inference.search import Search
 from gpevidence.kernels import Kernel
 from gpevidence.model import Fingerprint, Mode, Model, Plan
-from gpevidence.model.table import describe_shape
 from gpevidence.parameters import Slot, Value
 from gpevidence.solvers import Factor, Solver, SolverOption, Vecchia, choose_solver
 from gpevidence.solvers.automatic import can_factorise_once

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.checks.wording import counted
 from gpevidence.io.log import Columns, Log
-from gpevidence.model.table import counted
 
 _TOTALS = {"likelihood", "lnl", "lnlike", "lnlikelihood", "loglikelihood", "loglik", "logl"}
 _STEP = re.compile(r"step\d+")

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Immutable
 from gpevidence.checks.table import Table
+from gpevidence.checks.wording import counted
 from gpevidence.kernels import block as blocks
 from gpevidence.kernels import markov
 from gpevidence.kernels.block import Block, Pairs
@@ -119,8 +120,9 @@ class Kernel(Immutable, ABC):
     def check_width(self, width: int) -> None:
         if width > self.most_columns:
             raise ValueError(
-                f"{type(self).__name__} is a valid covariance in at most {self.most_columns} "
-                f"column{'s' * (self.most_columns > 1)}, but has {width}. Choose with columns=."
+                f"{type(self).__name__} is a valid covariance in at most "
+                f"{counted(int(self.most_columns), 'column')}, but has {width}. "
+                "Choose with columns=."
             )
 
     def positions(self, width: int) -> Array:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpevidence.checks import Array, NumericalError
-from gpevidence.checks.wording import term
+from gpevidence.checks.wording import counted, term
 from gpevidence.inference.search import Search
 from gpevidence.model.energy import Energy, Likelihood
 from gpevidence.model.profile import Profile
@@ -191,8 +191,7 @@ class Fit(Sectioned):
             yield "Nothing was optimised: the parameters are as given, or chosen from the data."
             return
         search = self._search
-        starts = f"{search.starts} start{'s' * (search.starts > 1)}"
-        effort = f"{starts} and {search.evaluations} evaluations"
+        effort = f"{counted(search.starts, 'start')} and {search.evaluations} evaluations"
         if self.converged:
             yield f"The fit converged, after {effort}."
         else:

@@ -96,11 +96,3 @@ def with_error(value: float, error: float) -> str:
         return "0" if value == error == 0 else f"{value:.4f}" + f" ± {error}" * bool(error)
     digits = min(max(1 - floor(log10(error)), 1), 6)
     return f"{value:.{digits}f} ± {error:.{digits}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def describe_shape(rows: int, columns: int) -> str:
-    return f"{counted(rows, 'row')} and {counted(columns, 'column')}"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, as_inputs, as_queries, as_row_values, column_names, name_of
+from gpevidence.checks.wording import describe_shape
 from gpevidence.inference.search import Search
 from gpevidence.model import (
     Fingerprint,
@@ -19,7 +20,6 @@ from gpevidence.model import (
     Plan,
     Prediction,
 )
-from gpevidence.model.table import describe_shape
 from gpevidence.models.linear_integrands import ConjugateIntegrand, IndependentIntegrand
 from gpevidence.models.normal_gamma import NormalGamma
 from gpevidence.models.regression import Regression, RegressionLikelihood, least_variance

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, read_only
+from gpevidence.checks.wording import counted, describe_shape
 from gpevidence.gp.experts.em import Mixture
 from gpevidence.gp.experts.expert import Line, is_line
 from gpevidence.gp.notes import data_notes
 from gpevidence.inference.fixed_point import Iteration
 from gpevidence.model import MixturePrediction, Prediction
-from gpevidence.model.table import Grid, Section, Sectioned, counted, describe_shape, wrapped
+from gpevidence.model.table import Grid, Section, Sectioned, wrapped
 from gpevidence.numerics.logs import log_sum
 
 if TYPE_CHECKING:

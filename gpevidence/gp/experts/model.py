@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpevidence.checks import Immutable, Seed, as_choice, as_count
 from gpevidence.checks.regressors import Regressors
+from gpevidence.checks.wording import describe_shape
 from gpevidence.gp.experts.em import Problem
 from gpevidence.gp.experts.expert import Recipe
 from gpevidence.gp.experts.fit import ExpertsFit
@@ -23,7 +24,6 @@ from gpevidence.kernels import Kernel
 from gpevidence.kernels.base import check_is_kernel
 from gpevidence.kernels.columns import default_kernel
 from gpevidence.model.base import absent
-from gpevidence.model.table import describe_shape
 from gpevidence.solvers import SolverOption, checked_solver
 
 ExpertKernel = Kernel | Literal["linear"] | None

@@ -3,12 +3,12 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from gpevidence.checks.wording import term
+from gpevidence.checks.wording import counted, term
 from gpevidence.gp.fit import GPFit
 from gpevidence.gp.search.design import NO_STRUCTURE
 from gpevidence.gp.search.units import listed
 from gpevidence.model import Comparison
-from gpevidence.model.table import WIDTH, Grid, Section, Sectioned, counted, with_error, wrapped
+from gpevidence.model.table import WIDTH, Grid, Section, Sectioned, with_error, wrapped
 
 
 class KernelSearch(Sectioned):

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from gpevidence.checks.wording import counted
 from gpevidence.io.tables.dates import as_date
 from gpevidence.io.tables.grid import DELIMITERS, Grid, Row
 from gpevidence.io.tables.numbers import as_number
 from gpevidence.io.tables.text import MISSING_FIGURE, lines_called, listed, loosely, quoted, tidy
-from gpevidence.model.table import counted
 
 _LONGEST_PREAMBLE, _SAMPLE = 1000, 2000
 

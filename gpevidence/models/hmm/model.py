@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, as_choice, as_count
+from gpevidence.checks.wording import counted
 from gpevidence.inference.search import Search
 from gpevidence.model import Fingerprint, Integrand, Mode, Model, Plan
-from gpevidence.model.table import counted
 from gpevidence.models.hmm.chain import Structure
 from gpevidence.models.hmm.effects import effects_of
 from gpevidence.models.hmm.emissions import EMISSIONS

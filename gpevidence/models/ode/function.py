@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from gpevidence.checks import Array, as_numbers, read_only
-from gpevidence.model.table import counted
+from gpevidence.checks.wording import counted
 from gpevidence.models.ode.tuples import nested, returning_tuples
 
 # How `math` words the errors to which NumPy and Numba answer NaN.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, NumericalError, as_choice, as_count
+from gpevidence.checks.wording import counted
 from gpevidence.inference.search import Search
 from gpevidence.model import (
     Distribution,
@@ -21,7 +22,6 @@ from gpevidence.model import (
     Prediction,
     Rung,
 )
-from gpevidence.model.table import counted
 from gpevidence.models.ode.fit import ODEFit
 from gpevidence.models.ode.function import Argument, RightHandSide
 from gpevidence.models.ode.likelihood import ODELikelihood

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from gpevidence.checks import Array
+from gpevidence.checks.wording import counted
 from gpevidence.model import Fingerprint
-from gpevidence.model.table import counted
 
 Sequences: TypeAlias = list[tuple[str, str]]
 

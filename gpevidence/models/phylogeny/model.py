@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpevidence.checks import Array, as_choice, as_count, as_numbers
+from gpevidence.checks.wording import counted
 from gpevidence.inference.search import Search
 from gpevidence.model import Integrand, Mode, Model, Plan, Rung
-from gpevidence.model.table import counted
 from gpevidence.models.phylogeny import guides
 from gpevidence.models.phylogeny.clock import ages_from_ratios, check_ratios
 from gpevidence.models.phylogeny.fit import PhylogenyFit

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, NumericalError, as_series
+from gpevidence.checks.wording import counted
 from gpevidence.inference.search import Search
 from gpevidence.model import Fingerprint, Integrand, Mode, Model, Plan, Rung
-from gpevidence.model.table import counted
 from gpevidence.models.statespace.fit import StateSpaceFit
 from gpevidence.models.statespace.likelihood import Builder, StateSpaceLikelihood
 from gpevidence.models.statespace.ratio import scanned
