@@ -122,8 +122,7 @@ class SparseBayesFit(Fit):
     @cached_property
     def _doubt(self) -> Array:
         """By how much each output's held-out errors exceed the variance that the fit claims."""
-        kept = max(len(each.active) for each in self._posteriors)
-        held_out = 0.0 if self.converged is None else self.model._held_out_variance(kept)
+        held_out = 0.0 if self.converged is None else self.model._held_out_variance(self)
         if not np.any(held_out):
             return np.zeros(len(self._posteriors))
         return np.maximum(held_out - self._moments(self.model.X)[1].mean(axis=1) - self._noises, 0)

@@ -1,6 +1,7 @@
 """Sparse Bayesian regression: the model."""
 
 import math
+import sys
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpevidence.checks import Array, Seed, as_choice, as_count, as_inputs, column_names, name_of
+from gpevidence.checks.wording import describe_shape
 from gpevidence.inference.descent import Descent
 from gpevidence.inference.progress import Progress
 from gpevidence.inference.search import Search
@@ -24,7 +26,6 @@ from gpevidence.model import (
     Model,
     Plan,
 )
-from gpevidence.model.table import describe_shape
 from gpevidence.models.sparse.design import Basis, Design
 from gpevidence.models.sparse.fit import SparseBayesFit
 from gpevidence.models.sparse.likelihood import SparseLikelihood
@@ -195,10 +196,11 @@ class SparseBayes(Model[SparseBayesFit]):
         end = Descent(energy.point(values.clip(layout.low, layout.high))).run(energy, 1e-8)
         return self._objective.posteriors(energy.inside(end.point))
 
-    def _held_out_variance(self, kept: int) -> Array | float:
+    def _held_out_variance(self, whole: SparseBayesFit) -> Array | float:
         """Of each output's errors when the choice of weights is made again without some rows, or 0
         if that would tell nothing new. Dividing by n − 2 allows for its own uncertainty."""
         design, rows = self._design, self._design.rows
+        kept = max(len(each.active) for each in whole._posteriors)
         ample = _AMPLE_KERNEL_ROWS * kept if self._by_kernel else _AMPLE_ROWS * design.count
         if not (self._prunes and 1 < rows < ample):
             return 0.0
@@ -206,13 +208,18 @@ class SparseBayes(Model[SparseBayesFit]):
         options |= {"noise": self._stated["noise"]} if self._by_kernel else self._stated
         folds = min(max(_FEWEST_FOLDS, 200 // rows), rows)  # of very few rows, each is missed
         columns, total = design.functions.T, 0.0
+        precisions = np.where(whole.weights, whole.parameters["precision"], sys.float_info.max)
         for out in np.array_split(np.random.default_rng(0).permutation(rows), folds):
             rest = np.delete(np.arange(rows), out)
             # A row that is held out takes with it the function that is centred on it.
             used = rest if self._by_kernel else np.arange(design.count)
             model = SparseBayes(columns[np.ix_(rest, used)], self.y[rest], **options)
-            mean = model.fit(starts=1, progress=False).predict_mean(columns[np.ix_(out, used)])
-            total += np.sum((mean - self.y[out]) ** 2, axis=0)
+            fit = model.fit(starts=1, progress=False)
+            if self._by_kernel:  # among wide functions, a climb from no weights can stall far down
+                start = whole.parameters | {"precision": precisions[..., used]}
+                warm = model.fit(start, starts=1, progress=False)
+                fit = max(fit, warm, key=lambda each: each.log_likelihood)
+            total += np.sum((fit.predict_mean(columns[np.ix_(out, used)]) - self.y[out]) ** 2, 0)
         return total / max(rows - 2, 1)
 
     def _likelihood(self, given: Array) -> SparseLikelihood:
