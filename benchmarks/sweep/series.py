@@ -199,6 +199,6 @@ def cases():
             yield Case(f"StateSpace {name}, {model}", "script", "statsmodels", STEPS, jobs)
     yield Case("sigma points", "script", "floor: the user's functions", STEPS, sigma_points)
     for name, code in (("GP", COLD_GP), ("StateSpace", COLD_LEVEL)):
-        for cached, beside in ((True, "statsmodels"), (False, "floor: statsmodels, precompiled")):
+        for cached, beside in ((True, "statsmodels"), (False, "statsmodels, precompiled")):
             feature = f"cold {name} fit{', compiling' * (not cached)}"
             yield Case(feature, "script", beside, (3000,), partial(cold, code, cached))
