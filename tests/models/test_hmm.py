@@ -229,6 +229,29 @@ def test_a_sweep_stands_still_at_the_optimisers_peak(emission, shared):
     assert np.diff(logs) == pytest.approx(np.diff(model._exact.batch(rows)))
 
 
+@pytest.mark.parametrize("first", [7_000, 41_234])
+def test_a_state_that_a_long_series_visits_once_is_found_and_the_fit_converges(first):
+    rng, state = np.random.default_rng(0), 1 + np.arange(60_000) // 70 % 2
+    state[first : first + 60] = 0
+    means, moves = np.array([-9.0, 0, 3]), np.zeros((3, 3))
+    model = MixedHMM(means[state] + rng.normal(size=len(state)), 3)
+    np.add.at(moves, (state[:-1], state[1:]), 1)
+    truth = {"mean": means, "noise": np.ones(3), "transition": moves / moves.sum(1, keepdims=True)}
+    fit = model.fit()
+    assert fit.converged
+    assert fit.energy < model.energy(truth)
+
+
+def test_a_state_that_the_screened_part_lacks_is_found():
+    rng, state = np.random.default_rng(0), np.arange(12_000) // 300 % 2
+    state[5000:5600] = 2
+    chances = np.array([[12, 44, 22, 19, 3], [4, 12, 4, 2, 78], [30, 2, 2, 2, 64]]) / 100
+    y = (rng.random((len(state), 1)) > chances.cumsum(axis=1)[state, :-1]).sum(axis=1)
+    model = MixedHMM(y, 3, "categorical")
+    truth = model.energy({"probability": chances, "transition": 0.002 + 0.994 * np.eye(3)})
+    assert max(model.fit(seed=seed).energy for seed in range(6)) < truth
+
+
 @pytest.mark.parametrize("states", [2, 3])
 @pytest.mark.parametrize("alike", [True, False])
 def test_the_evidence_counts_every_labelling(states, alike):

@@ -16,6 +16,9 @@ from gpevidence.parameters import Layout
 _LONG_BLOCK = 20
 _BLOCKS_PER_VALUE = 50, 5
 _MOST_SCATTER = 3.0
+# Of a share. The moves of a state that is met in one block alone have no scatter, and with no
+# curvature the optimiser would take every step in them to the limit.
+_LEAST_BEND = 0.01
 
 
 class PanelLikelihood:
@@ -65,7 +68,11 @@ class PanelLikelihood:
 
         def slopes(stretch: Array, curvature: bool) -> tuple[Array, Array | None]:
             scale = np.where(self.layout.positive, stretch / values.clip(min=1e-300), stretch)
-            return self._summed(scores(), scale * self.layout.free, curvature)
+            gradient, bends = self._summed(scores(), scale * self.layout.free, curvature)
+            if bends is not None:
+                shares = stretch * (self.layout.shares.mask & self.layout.free)
+                bends += np.diag(_LEAST_BEND * self.panel.typical_weight * shares**2)
+            return gradient, bends
 
         value = float(np.sum(logs * weights))
         return LogLikelihood(value, values, slopes, rounding + 1e-14 * abs(value))

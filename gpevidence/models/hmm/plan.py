@@ -1,5 +1,6 @@
 """How a hidden Markov model is searched: many starts on some rows, and the best on more."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,9 +50,11 @@ def plan(exact: PanelLikelihood, labels: Labels, mode: Mode, rng: np.random.Gene
     if screening:
         from gpevidence.models.hmm.screening import screened
 
-        starts = layout.draw_starts(tried := _SCREENED[min(structure.states, 4)], rng)
+        starts = drawn = layout.draw_starts(tried := _SCREENED[min(structure.states, 4)], rng)
         for rows in sizes[:1] + [rows for rows in sizes[1:] if rows <= _MOST_SWEPT]:
             margin = _MARGIN if rows == panel.rows else _MARGIN_ON_PART
+            # A part may lack a whole state, so the lanes that its best leave idle start afresh.
+            starts = np.vstack([starts, drawn[: max(_KEPT - len(starts), 0)]])
             starts = screened(structure, layout, part(rows), starts, margin)[:_KEPT]
         starts = starts[: _CARRIED if sizes[1:] else descents]
         sizes, descents = [each for each in sizes if each > rows] or sizes[-1:], len(starts)
@@ -72,4 +75,12 @@ def _part(panel: Panel, rows: int, has_effects: bool, rng: np.random.Generator) 
         panel, steps = panel.cut(_STRETCH), panel.rows
     order = rng.permutation(len(panel.lengths))
     count = np.searchsorted(np.cumsum(panel.lengths[order].clip(max=steps)), rows) + 1
-    return panel.take(order[:count], steps)
+    if has_effects or count >= len(order):
+        return panel.take(order[:count], steps)
+    # A rare state is likeliest where y is most extreme. Those stretches always join, weighted by
+    # the chance that they would have had, so that a mere outlier counts for no more than it should.
+    y = np.where(panel.seen, panel.y / panel.trials.clip(min=1), np.nan)
+    extreme = np.unique(panel.unit_of_row[[np.nanargmin(y), np.nanargmax(y)]])
+    weights = panel.weights.astype(float)
+    weights[extreme] *= count / len(order)
+    return replace(panel, weights=weights).take(np.union1d(order[:count], extreme))
