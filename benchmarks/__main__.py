@@ -2,12 +2,12 @@
 
 import argparse
 import pkgutil
-import time
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from benchmarks import sweep
 from benchmarks.common import report
-from benchmarks.sweep.case import HEADER, cpu_seconds, measure
+from benchmarks.sweep.case import HEADER, report_area
 
 AREAS = [module.name for module in pkgutil.iter_modules(sweep.__path__) if module.name != "case"]
 
@@ -20,13 +20,8 @@ if __name__ == "__main__":
 
     losses = []
     for area in options.areas or AREAS:
-        rows = []
-        for case in import_module(f"benchmarks.sweep.{area}").cases():
-            if options.k in case.feature:
-                row, worst = measure(case, cpu_seconds if options.cpu else time.perf_counter)
-                rows.append(row)
-                if worst < 1 and not case.beside.startswith("floor"):
-                    losses.append((worst, row))
-        report([area, *HEADER[1:]], rows)
+        # A process each, since the peers' pools of threads disturb one another.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            losses += pool.submit(report_area, area, options.k, options.cpu).result()
     if losses:
         report(["slower than a peer, worst first", *HEADER[1:]], [row for _, row in sorted(losses)])

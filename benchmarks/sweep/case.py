@@ -7,8 +7,11 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
+
+from benchmarks.common import report
 
 HEADER = ["feature", "through", "beside", "sizes", "seconds", "× faster", "MB", "growth", "needs"]
 # Rivals take turns until each has had this many seconds, or this many turns.
@@ -104,6 +107,19 @@ def measure(case, clock):
         ", ".join(f"{power:g}" for power in case.needs) if growths else "",
     ]
     return row, min((ratio for ratio in ratios if not np.isnan(ratio)), default=np.inf)
+
+
+def report_area(area, text, cpu):
+    """Print its table, and return the rows that lose to a peer, each after its worst ratio."""
+    rows, losses = [], []
+    for case in import_module(f"benchmarks.sweep.{area}").cases():
+        if text in case.feature:
+            row, worst = measure(case, cpu_seconds if cpu else time.perf_counter)
+            rows.append(row)
+            if worst < 1 and not case.beside.startswith("floor"):
+                losses.append((worst, row))
+    report([area, *HEADER[1:]], rows)
+    return losses
 
 
 def listed(values, between):
