@@ -17,8 +17,8 @@ from gpevidence.numerics.threads import threads_for
 _UNTHREADED = 200_000
 _UNTHREADED_DOT = 10_000
 # OpenBLAS's threaded syrk, which its potrf, lauum and pstrf call, overruns a buffer and kills the
-# process from about 15,000 rows. Well before that, one call keeps Ctrl-C waiting for seconds.
-_MOST_ROWS_AT_ONCE, _MOST_ROWS_SAFE, _PANEL = 8000, 12_000, 384
+# process from about 15,000 rows. Panels avoid that and let Ctrl-C in, but take longer.
+_MOST_ROWS_AT_ONCE, _PANEL = 12_000, 1024
 
 # Until glibc has freed one large block, it returns the memory of every tile's temporaries to the
 # system and faults it in again, which can double a kernel's time. See mallopt(3).
@@ -117,6 +117,6 @@ def root_of_inverse(precision: Array) -> Array:
 
 def square_root(covariance: Array) -> Array:
     """R with RRᵀ = covariance, of as many columns as its numerical rank. No jitter is needed."""
-    with threads_for(1 if len(covariance) > _MOST_ROWS_SAFE else 0):
+    with threads_for(1 if len(covariance) > _MOST_ROWS_AT_ONCE else 0):
         L, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
     return np.tril(L[:, :rank])[np.argsort(pivots)]
