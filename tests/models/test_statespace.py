@@ -460,3 +460,24 @@ def test_functions_that_branch_or_leave_their_domain():
     assert fit.parameters["start"] == pytest.approx(np.exp(-1), rel=0.01)
     with pytest.raises(TypeError, match=r"cannot take the parameters \['begin'\]"):
         StateSpace(np.ones(3), system, ["begin"])
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_growing_dynamics_keep_their_covariance_over_many_steps(as_function):
+    A, Q = np.array([[1.05, 0.3], [-0.3, 1.05]]), 0.1 * np.eye(2)
+    y = np.random.default_rng(0).normal(size=400)
+    m, P, expected = np.zeros(2), np.eye(2), 0.0
+    for value in y:
+        S = P[0, 0] + 0.5
+        expected += stats.norm.logpdf(value, m[0], S**0.5)
+        m, P = A @ (m + P[0] * (value - m[0]) / S), A @ (P - np.outer(P[0], P[0]) / S) @ A.T + Q
+        P = (P + P.T) / 2
+    system = System(
+        transition=(lambda state, step: A @ state) if as_function else A,
+        observation=[1, 0],
+        process_noise=Q,
+        observation_noise=0.5,
+        initial_mean=[0, 0],
+        initial_covariance=np.eye(2),
+    )
+    assert -StateSpace(y, lambda: system).energy() == pytest.approx(expected, rel=1e-9)

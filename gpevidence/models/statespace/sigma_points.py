@@ -117,5 +117,6 @@ def linearised(
             drift[k] += expected - A[k] @ m
             Q[k] += left
         m, P = A[k] @ m + drift[k], A[k] @ P @ A[k].T + Q[k]
+        P = (P + P.T) / 2  # no observation damps an asymmetry, and growing dynamics would swell it
     steps_last = (np.moveaxis(M, 0, -1) for M in (A, Z, Q, R, drift, offset))
     return Matrices._make([*steps_last, *matrices[6:]])
