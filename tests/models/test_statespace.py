@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, special, stats
+from statsmodels.tsa.statespace.initialization import Initialization
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 from gpevidence import GP, NumericalError, Parameter, compare
@@ -133,7 +134,7 @@ def peer(y, system, start):
         model.initialize_diffuse()
     else:
         flat, proper = np.diag([1.0, 0, 0]), np.diag(system.initial_covariance)
-        model.initialize_components(a=mean * [0, 1, 1], Pstar=proper, Pinf=flat)
+        model.initialize(Initialization.from_components(3, mean * [0, 1, 1], proper, flat))
     return model.smooth()
 
 
