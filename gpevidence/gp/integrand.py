@@ -130,7 +130,7 @@ class GPIntegrand(Integrand):
         if likelihood.solved.any():
             distinct, which = np.unique(full, axis=0, return_inverse=True)
             for index, values in enumerate(distinct):
-                solution, rows = likelihood.solve(values), np.flatnonzero(which.ravel() == index)
+                solution, rows = likelihood.solve(values), np.flatnonzero(which == index)
                 errors = (
                     rng.standard_normal((len(rows), len(solution.correction))) @ solution.root().T
                 )
